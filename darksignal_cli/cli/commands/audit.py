@@ -1,0 +1,53 @@
+"""`darksignal audit`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import darksignal_cli as ds
+from darksignal_cli.cli.method_options import GateOptions, MethodOptions
+from darksignal_cli.cli.read_options import ReadOptions
+from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.world_options import SkyOptions, choose_source
+
+
+def audit(
+    *,
+    weights: Annotated[Path, Argument(help="A map of weights, or a selection function.")],
+    data: Annotated[
+        Path | None, Option(metavar="FILE", help="The uncorrected counts that the weights are for.")
+    ] = None,
+    data_column: Annotated[str | None, Option(metavar="NAME", help="The column to read from --data.")] = None,
+    kind: Annotated[Literal["weight", "selection"] | None, Option(help="What WEIGHTS holds.")] = None,
+    fitted_on_these_templates: Annotated[
+        bool,
+        Option(
+            "--fitted-on-these-templates",
+            help="Declare an unaltered least-squares fit to this sample, with every candidate template supplied.",
+        ),
+    ] = False,
+    read: ReadOptions,
+    method: MethodOptions,
+    gates: GateOptions,
+    sky: SkyOptions,
+    run: RunOptions,
+) -> None:
+    """Grade fixed weights on the evidence given: --templates, --data, --method."""
+    from darksignal_cli.reports.audit import audit_document
+
+    with session(run) as running:
+        chosen = method.build_if_named()
+        inputs = read.load(data, weights=weights, kind=kind, data_column=data_column)
+        assert inputs is not None
+        running.protect(inputs, sky.cl, gates.gates)
+        result = ds.audit(
+            inputs,
+            chosen,
+            fitted_on_these_templates=fitted_on_these_templates,
+            **gates.settings(),
+            assume=choose_source(inputs, sky)[1],
+            seed=run.seed,
+            runner=running.runner,
+        )
+        running.finish(result.to_dict(), audit_document(result))

@@ -1,0 +1,29 @@
+"""`darksignal controls`."""
+
+import darksignal_cli as ds
+from darksignal_cli.cli.method_options import GateOptions, MethodOptions
+from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_source
+
+
+def controls(
+    *,
+    data: Data = None,
+    read: ReadOptions,
+    method: MethodOptions,
+    gates: GateOptions,
+    sky: SkyOptions,
+    flat: FlatOptions,
+    run: RunOptions,
+) -> None:
+    """Grade a method on mocks of your survey: PASS, FAIL or INCONCLUSIVE."""
+    from darksignal_cli.experiments.correct import DEFAULT_METHOD
+    from darksignal_cli.reports.controls import controls_document
+
+    with session(run) as running:
+        chosen, inputs = method.build(DEFAULT_METHOD), read.load(data)
+        source, assume = choose_source(inputs, sky, flat)
+        running.protect(inputs, sky.cl, gates.gates)
+        result = ds.controls(source, chosen, **gates.settings(), assume=assume, seed=run.seed, runner=running.runner)
+        running.finish(result.to_dict(), controls_document(result))

@@ -1,0 +1,33 @@
+"""`darksignal crossfit`."""
+
+import darksignal_cli as ds
+from darksignal_cli.cli.method_options import MethodOptions, Mocks
+from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
+
+
+def crossfit(
+    *,
+    data: Data = None,
+    read: ReadOptions,
+    method: MethodOptions,
+    mocks: Mocks = 8,
+    sky: SkyOptions,
+    flat: FlatOptions,
+    truth: ContaminationOptions,
+    rho: Rho = None,
+    run: RunOptions,
+) -> None:
+    """Compare in-sample, block and random-fold fits.
+
+    The default method is gbm.
+    """
+    from darksignal_cli.reports.measurements import crossfit_document
+
+    with session(run) as running:
+        chosen, inputs = method.build("gbm"), read.load(data)
+        source, assume = choose_source(inputs, sky, flat, truth, rho=rho)
+        running.protect(inputs, sky.cl)
+        result = ds.crossfit(source, chosen, mocks=mocks, assume=assume, seed=run.seed, runner=running.runner)
+        running.finish(result.to_dict(), crossfit_document(result))

@@ -1,0 +1,37 @@
+"""`darksignal simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import darksignal_cli as ds
+from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
+
+
+def simulate(
+    *,
+    data: Data = None,
+    out: Annotated[Path, Option(metavar="FILE", help="The FITS file to write.")],
+    read: ReadOptions,
+    sky: SkyOptions,
+    flat: FlatOptions,
+    truth: ContaminationOptions,
+    rho: Rho = None,
+    run: RunOptions,
+) -> None:
+    """Draw a world, and store its signal, contamination and noise apart.
+
+    It is flat by default. With --templates it is a mock survey on that footprint, matched to DATA if given.
+    """
+    from darksignal_cli.reports.measurements import simulation_document
+
+    with session(run, [out]) as running:
+        inputs = read.load(data)
+        source, assume = choose_source(inputs, sky, flat, truth, rho=rho)
+        running.protect(inputs, sky.cl)
+        result = ds.simulate(source, assume=assume, seed=run.seed)
+        result.write(out)
+        running.finish(result.to_dict(), simulation_document(result, str(out)))

@@ -1,0 +1,39 @@
+"""Options that several commands share, declared once as a dataclass."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
+    flat = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for each in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
+    ]
+
+    @functools.wraps(command)
+    def regrouped(**values: Any) -> None:
+        built = {
+            name: group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        command(**built, **values)
+
+    regrouped.__dict__["__signature__"] = inspect.Signature(flat)
+    regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return regrouped
+
+
+def given(options: Any) -> dict[str, Any]:
+    """The fields of a group that the user set."""
+    return {name: value for name, value in vars(options).items() if value is not None}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

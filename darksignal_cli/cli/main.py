@@ -1,0 +1,86 @@
+"""The `darksignal` command, and the exit status of every way that it can end."""
+
+import os
+import pkgutil
+import re
+import sys
+import traceback
+from importlib import import_module
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from darksignal_cli.cli import commands
+from darksignal_cli.cli.groups import with_option_groups
+from darksignal_cli.cli.session import Finished
+from darksignal_cli.cli.supervisor import BROKE, INTERRUPTED, supervise
+from darksignal_cli.errors import CorrectorError, InputError
+
+BAD_INPUT = 2
+
+
+def build_app() -> typer.Typer:
+    """Each module under cli/commands holds a function of the same name."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
+        app.command(module.name.replace("_", "-"))(with_option_groups(command))
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        build_app()(arguments, prog_name="darksignal")
+    except Finished as finished:
+        return finished.status
+    except InputError as error:
+        return _complain(error, BAD_INPUT)
+    except CorrectorError as error:
+        return _complain(error, BROKE)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except SystemExit as stop:
+        # Libraries exit 1 on a closed pipe or an abort, and a pipeline would read that as FAIL.
+        return int(stop.code or 0) if stop.code in (None, 0, BAD_INPUT, INTERRUPTED) else BROKE
+    except Exception as error:
+        return _complain(
+            error, BROKE, f"DarkSignal itself broke ({type(error).__name__}; DARKSIGNAL_DEBUG=1 shows where): "
+        )
+    return 0
+
+
+def main() -> NoReturn:
+    # Set before NumPy loads, this spares starting threads that no fit will use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    stream: Any = sys.stdout
+    stream.reconfigure(errors="replace")
+    named = re.search(r"--method[= ](\S+)", " ".join(sys.argv))
+    supervise(lambda: run(sys.argv[1:]), f"The corrector {named[1]!r}" if named else "DarkSignal")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(metadata.version("darksignal-cli"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure how much signal survives a galaxy survey's systematics correction.
+
+    Exit status: 0 done or PASS, 1 FAIL, 2 bad usage or input, 3 INCONCLUSIVE, 4 a corrector or the program broke.
+    """
+
+
+def _complain(error: Exception, status: int, preface: str = "") -> int:
+    if os.environ.get("DARKSIGNAL_DEBUG"):
+        traceback.print_exception(error)
+    message = "".join(c if c.isprintable() or c == "\n" else "?" for c in f"{preface}{error}")
+    print(f"Error: {message}", file=sys.stderr)
+    return status

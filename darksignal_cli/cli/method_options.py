@@ -1,0 +1,66 @@
+"""The options that choose a method and its gates."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+import darksignal_cli as ds
+from darksignal_cli.cli.groups import flag, given
+from darksignal_cli.errors import InputError
+
+Mocks = Annotated[int, Option(metavar="N", help="How many mocks to draw.")]
+
+
+@dataclass(frozen=True)
+class MethodOptions:
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="A name from `darksignal methods`, or module:function.")
+    ] = None
+    param: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A parameter of the method. Repeatable.")] = (
+        None
+    )
+    crossfit: Annotated[
+        Literal["blocks", "pixels"] | None, Option(help="Predict each fold with a fit to the others.")
+    ] = None
+    folds: Annotated[int | None, Option(metavar="N", help="Folds for cross-fitting. Default: 4.")] = None
+    clip: Annotated[str | None, Option(metavar="LOW,HIGH", help="Limit the weights, in the mocks too.")] = None
+
+    def build(self, default: str) -> "ds.Method":
+        params = {}
+        for setting in self.param or []:
+            key, equals, value = setting.partition("=")
+            if not equals:
+                raise InputError(f"--param takes KEY=VALUE, not {setting!r}.")
+            params[key.strip()] = value.strip()
+        folds = 4 if self.folds is None else self.folds
+        return ds.Method(
+            default if self.method is None else self.method, params, self.crossfit, folds, parse_clip(self.clip)
+        )
+
+    def build_if_named(self) -> "ds.Method | None":
+        if self.method is None and (settings := given(self)):
+            raise InputError(f"{flag(next(iter(settings)))} needs --method.")
+        return None if self.method is None else self.build(self.method)
+
+
+@dataclass(frozen=True)
+class GateOptions:
+    gates: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, or a TOML file of thresholds.")] = "default"
+    mocks: Annotated[int, Option(metavar="N", help="The most mocks to draw for each control.")] = 400
+    lmin: Annotated[int | None, Option(help="Gate no scale below this.")] = None
+    lmax: Annotated[int | None, Option(help="Gate no scale above this.")] = None
+    debiased: Annotated[bool, Option("--debiased", help="Your analysis corrects for the forced loss.")] = False
+
+    def settings(self) -> dict[str, Any]:
+        return vars(self) | {"gates": ds.Gates.named(self.gates)}
+
+
+def parse_clip(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--clip takes two numbers, LOW,HIGH, not {text!r}.") from None
+    return low, high

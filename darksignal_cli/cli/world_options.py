@@ -1,0 +1,67 @@
+"""The options that shape simulated worlds and mocks."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import darksignal_cli as ds
+from darksignal_cli.cli.groups import flag, given
+from darksignal_cli.errors import InputError
+
+Rho = Annotated[
+    float | None, Option(help="ρ² of the signal's variance lies in the templates' span. Flat default: 0.3.")
+]
+
+
+@dataclass(frozen=True)
+class SkyOptions:
+    """The signal and noise of mocks."""
+
+    cl: Annotated[Path | None, Option(metavar="FILE", help="The signal's spectrum: text with ℓ and C_ℓ.")] = None
+    signal_sd: Annotated[float | None, Option(help="The signal's s.d. in a pixel.")] = None
+    density: Annotated[float | None, Option(help="Mean galaxies in a fully covered pixel.")] = None
+    noise_sd: Annotated[float | None, Option(help="The contrast's noise in a fully covered pixel.")] = None
+
+
+@dataclass(frozen=True)
+class FlatOptions:
+    """What only a simulated flat world has, whatever its contamination."""
+
+    size: Annotated[int | None, Option(help="Pixels along a side of the flat world. Default: 64.")] = None
+
+
+@dataclass(frozen=True)
+class ContaminationOptions:
+    contamination: Annotated[
+        str | None,
+        Option(metavar="FAMILY", help="none, linear or nonlinear; with DATA also fitted, the default there."),
+    ] = None
+    amplitude: Annotated[float | None, Option(help="The contamination's s.d. Flat default: 1.5.")] = None
+
+
+def choose_source(
+    inputs: "ds.Inputs | None", *groups: Any, **more: Any
+) -> "tuple[ds.Inputs | ds.FlatWorld, ds.Assumptions | None]":
+    """The user's maps with their assumptions, or else a flat world. An option that would do nothing is refused."""
+    settings = {name: value for group in groups for name, value in given(group).items()}
+    settings |= {name: value for name, value in more.items() if value is not None}
+    accepted = {each.name for each in fields(ds.Assumptions if inputs else ds.FlatWorld)} | (
+        {"cl"} if inputs else set()
+    )
+    for name in settings.keys() - accepted:
+        applies = "a simulated flat world, not to your maps" if inputs else "your maps: give DATA or --templates"
+        raise InputError(f"{flag(name)} applies to {applies}.")
+    if inputs is None:
+        return ds.FlatWorld(**settings), None
+    if "cl" in settings:
+        settings["spectrum"] = ds.read_spectrum(settings.pop("cl"))
+    return inputs, ds.Assumptions(**settings)
+
+
+def refuse_beside_data(inputs: "ds.Inputs | None", *groups: Any, **more: Any) -> None:
+    """For options that draw the map itself, which a command does not do when it is given one."""
+    settings = [name for group in groups for name in given(group)] + [k for k, v in more.items() if v is not None]
+    if settings and inputs is not None and inputs.survey is not None:
+        raise InputError(f"{flag(settings[0])} shapes a simulated map, and would change nothing with DATA.")

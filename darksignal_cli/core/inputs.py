@@ -1,0 +1,45 @@
+"""A user's maps once they are read, with the record of how."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from darksignal_cli.core.survey import Footprint, Survey, World
+from darksignal_cli.geometry.base import Array
+
+
+@dataclass(frozen=True)
+class InputFile:
+    role: str
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True, eq=False)
+class WeightMap:
+    """Fixed weights on a footprint's pixels, and what their file says of them."""
+
+    name: str
+    values: Array
+    """Corrected counts = counts × values. Pixels whose weight is invalid hold 1."""
+    invalid: str | None = None
+    """Why these cannot be weights, if so."""
+    least_squares: bool = False
+    """The file's header declares an unaltered least-squares fit."""
+    fitted_templates: tuple[str, ...] = ()
+    lost_variance: float = 0.0
+    """Variance of the selection function within the pixels, lost in degrading it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A footprint, with whichever of data, truth and weights came with it."""
+
+    footprint: Footprint
+    survey: Survey | None = None
+    world: World | None = None
+    weight_map: WeightMap | None = None
+    corrected: Array | None = None
+    noise: float | None = None
+    """The noise variance in a fully covered pixel, where a file records it."""
+    notes: tuple[str, ...] = ()
+    files: tuple[InputFile, ...] = field(default=())

@@ -1,0 +1,63 @@
+"""The space of maps that linear regression on the templates can reach."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from darksignal_cli.geometry.base import Array
+
+# Directions weaker than this are float32 rounding between templates that are otherwise the same.
+RANK_TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """A basis of the centred columns, orthonormal under ⟨a, b⟩ = Σ w·a·b / Σ w."""
+
+    weights: Array
+    mean: Array
+    rotation: Array
+    basis: Array
+
+    @classmethod
+    def of(cls, columns: Array, weights: Array) -> Self:
+        weights = weights / weights.sum()
+        mean = weights @ columns
+        basis = columns - mean
+        spread = np.sqrt(np.einsum("i,ij,ij->j", weights, basis, basis))
+        scale = np.divide(1.0, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(mean))
+        basis *= scale
+        rotation = np.diag(scale)
+        # The second pass recovers the digits that the Gram matrix of collinear templates loses.
+        for _ in range(2):
+            strengths, directions = np.linalg.eigh(basis.T @ (basis * weights[:, None]))
+            kept = strengths > RANK_TOLERANCE * strengths.max(initial=0.0)
+            step = directions[:, kept] / np.sqrt(strengths[kept])
+            basis, rotation = basis @ step, rotation @ step
+        return cls(weights, mean, rotation, basis)
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1]
+
+    def centre(self, values: Array) -> Array:
+        return values - self.weights @ values
+
+    def variance(self, values: Array) -> float:
+        return float(self.weights @ self.centre(values) ** 2)
+
+    def standardise(self, values: Array) -> Array:
+        return self.centre(values) / np.sqrt(self.variance(values))
+
+    def coefficients(self, values: Array) -> Array:
+        return (self.weights * self.centre(values)) @ self.basis
+
+    def project(self, values: Array) -> Array:
+        """The part of a map inside the span, without its mean."""
+        return self.basis @ self.coefficients(values)
+
+    def predict(self, values: Array, columns: Array) -> Array:
+        """The weighted least-squares fit to `values`, evaluated on other rows."""
+        slopes = self.rotation @ self.coefficients(values)
+        return columns @ slopes + (self.weights @ values - self.mean @ slopes)

@@ -1,0 +1,114 @@
+"""What a corrector sees: a footprint to predict on, and a survey to learn from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from darksignal_cli.core.span import Span
+from darksignal_cli.geometry.base import Array, Geometry, Index
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """Valid pixels with their templates (one row each) and coverage `weights`, but no values.
+
+    `noise_scale` is each pixel's noise variance relative to what its coverage implies.
+    """
+
+    geometry: Geometry
+    templates: Array
+    template_names: tuple[str, ...]
+    weights: Array
+    noise_scale: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def span(self) -> Span:
+        return Span.of(self.templates, self.weights)
+
+    @property
+    def precision(self) -> Array:
+        """Each pixel's inverse noise variance, relative to a typical fully covered pixel."""
+        return self.weights if self.noise_scale is None else self.weights / self.noise_scale
+
+    def subset(self, index: Index) -> Self:
+        return replace(
+            self,
+            geometry=self.geometry.subset(index),
+            templates=self.templates[index],
+            weights=self.weights[index],
+            noise_scale=None if self.noise_scale is None else self.noise_scale[index],
+        )
+
+    def with_templates(self, templates: Array, names: tuple[str, ...]) -> Self:
+        return replace(self, templates=templates, template_names=names)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A density contrast on a footprint.
+
+    A `multiplicative` survey is corrected by weights, and any other by subtraction. `density` is the mean
+    count in a fully covered pixel, where the data are Poisson counts.
+    """
+
+    footprint: Footprint
+    values: Array
+    multiplicative: bool
+    density: float | None = None
+
+    @classmethod
+    def from_counts(cls, footprint: Footprint, counts: Array, *, poisson: bool = True) -> Self:
+        density = float(counts.sum() / footprint.weights.sum())
+        return cls(footprint, counts / (density * footprint.weights) - 1, True, density if poisson else None)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def templates(self) -> Array:
+        return self.footprint.templates
+
+    @property
+    def template_names(self) -> tuple[str, ...]:
+        return self.footprint.template_names
+
+    @property
+    def weights(self) -> Array:
+        return self.footprint.weights
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.footprint.geometry
+
+    @property
+    def counts(self) -> Array | None:
+        if self.density is None:
+            return None
+        return np.round((1 + self.values) * self.density * self.weights, 6)
+
+    def subset(self, index: Index) -> Self:
+        return replace(self, footprint=self.footprint.subset(index), values=self.values[index])
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """A simulated survey with its truth: survey.values = signal + contamination + noise.
+
+    For counts, `selection` is F, and the contamination is all that F changes: (F − 1)(1 + signal + noise).
+    """
+
+    survey: Survey
+    signal: Array
+    contamination: Array
+    noise: Array
+    selection: Array | None = None
+
+    @property
+    def ideal_prediction(self) -> Array:
+        """What a perfect corrector would return."""
+        return self.contamination if self.selection is None else self.selection - 1

@@ -1,0 +1,1 @@
+"""Grading weights that are already fixed."""

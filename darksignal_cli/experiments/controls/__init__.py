@@ -1,0 +1,1 @@
+"""The five controls and their verdict."""

@@ -1,0 +1,87 @@
+"""Applying a method to one map."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from darksignal_cli.core.corrector import Correction
+from darksignal_cli.core.results import NOT_IN_JSON, Result
+from darksignal_cli.core.survey import Survey
+from darksignal_cli.errors import InputError
+from darksignal_cli.experiments.runner import one_thread
+from darksignal_cli.experiments.scene import Scene, Source, survey_of
+from darksignal_cli.experiments.stamp import provenance_cards
+from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.io.output import check_outputs
+from darksignal_cli.io.weights import write_correction
+from darksignal_cli.methods.method import MethodLike, as_method
+from darksignal_cli.simulation.responses import standardised_templates
+
+DEFAULT_METHOD = "linear"
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The correlation of the map with one template."""
+
+    template: str
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Corrected(Result):
+    method: str
+    least_squares: bool
+    surviving_variance: float
+    weight_range: tuple[float, float] | None
+    floored_pixels: int
+    trends: tuple[Trend, ...]
+    survey: Survey = field(metadata=NOT_IN_JSON, repr=False)
+    correction: Correction = field(metadata=NOT_IN_JSON, repr=False)
+
+    @property
+    def pixels(self) -> Index:
+        """The RING or row-major pixel of each element of `weights` and `corrected`."""
+        return self.survey.geometry.pixels
+
+    @property
+    def weights(self) -> Array | None:
+        return self.correction.weights
+
+    @property
+    def corrected(self) -> Array:
+        return self.correction.corrected
+
+    def write(self, path: str | Path) -> None:
+        check_outputs([Path(path)], [file.path for file in self.provenance.files])
+        cards = provenance_cards(self.provenance)
+        write_correction(Path(path), self.survey, self.correction, self.least_squares, cards, {})
+
+
+def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed: int = 0) -> Corrected:
+    """Fit a method to a map, and apply it."""
+    scene, method = Scene.of(source, None, seed), as_method(method)
+    if scene.inputs and scene.survey is None:
+        raise InputError("There is no map to correct. Give DATA, or leave out --templates for a simulated world.")
+    with one_thread():
+        observation = scene.observation()
+        correction = method.correct(observation, seed)
+    survey, weights = survey_of(observation), correction.weights
+    span, templates = survey.footprint.span, standardised_templates(survey.footprint)
+    with np.errstate(invalid="ignore"):
+        before, after = (
+            (span.weights * span.standardise(each)) @ templates for each in (survey.values, correction.corrected)
+        )
+    return Corrected(
+        *scene.record(method=method.describe()),
+        method.label,
+        method.is_least_squares,
+        span.variance(correction.corrected) / span.variance(survey.values),
+        None if weights is None else (float(np.min(weights)), float(np.max(weights))),
+        correction.floored_pixels,
+        tuple(map(Trend, survey.template_names, before, after)),
+        survey,
+        correction,
+    )

@@ -1,0 +1,1 @@
+"""Flat and spherical footprints behind one protocol."""

@@ -1,0 +1,84 @@
+"""Ranges of scale, and the cross-power of maps within them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.base import Array, Geometry, Index
+
+GATE_EDGES = (10, 30, 128)
+MIN_MODES = 30
+
+
+@dataclass(frozen=True)
+class Band:
+    """The scales low ≤ scale < high, and the number of modes that the footprint sees there."""
+
+    low: int
+    high: int
+    modes: float
+    label: str
+
+
+def gate_bands(geometry: Geometry, lmin: int | None = None, lmax: int | None = None) -> tuple[Band, ...]:
+    """The broad bands in which verdicts are decided, over lmin ≤ scale ≤ lmax."""
+    low = max(geometry.min_scale, lmin or 0)
+    high = min(geometry.max_scale, geometry.max_scale if lmax is None else lmax) + 1
+    # An edge on the last scale itself would leave a band one multipole wide.
+    edges = [low, *(edge for edge in GATE_EDGES if low < edge < high - 1), high]
+    bands = merged_bands(geometry, edges, MIN_MODES) if low < high else ()
+    if not bands or bands[0].modes < MIN_MODES:
+        raise InputError(
+            f"The footprint holds fewer than {MIN_MODES} modes in {low} ≤ {geometry.scale_name} ≤ {high - 1}, "
+            f"and resolves scales up to {geometry.max_scale}. Widen --lmin and --lmax, or use more pixels."
+        )
+    return bands
+
+
+def log_bands(geometry: Geometry, count: int = 12, min_modes: float = 4) -> tuple[Band, ...]:
+    """Up to `count` logarithmic bands over every resolved scale."""
+    edges = np.unique(np.geomspace(geometry.min_scale, geometry.max_scale + 1, count + 1).round().astype(int))
+    return merged_bands(geometry, edges.tolist(), min_modes)
+
+
+def merged_bands(geometry: Geometry, edges: Sequence[int], min_modes: float) -> tuple[Band, ...]:
+    """Bands between `edges`, each merged upward until it holds `min_modes`; a thin last one joins the previous."""
+
+    def modes(low: int, high: int) -> float:
+        start, stop = np.searchsorted(geometry.mode_scales, [low, high])
+        return float((stop - start) * geometry.sky_fraction)
+
+    kept = [edges[0]]
+    for edge in edges[1:-1]:
+        if modes(kept[-1], edge) >= min_modes and modes(edge, edges[-1]) >= min_modes:
+            kept.append(edge)
+    return tuple(
+        Band(low, high, modes(low, high), f"{low} ≤ {geometry.scale_name} < {high}")
+        for low, high in pairwise([*kept, edges[-1]])
+    )
+
+
+def band_slices(geometry: Geometry, bands: Sequence[Band]) -> Index:
+    """The (start, stop) of each band among the geometry's modes."""
+    return np.searchsorted(geometry.mode_scales, [(band.low, band.high) for band in bands])
+
+
+def band_means(geometry: Geometry, bands: Sequence[Band], per_mode: Array) -> Array:
+    """The mean in each band of something tabulated on the modes."""
+    return np.array([per_mode[start:stop].mean() for start, stop in band_slices(geometry, bands)])
+
+
+def weighted_modes(geometry: Geometry, weights: Array, maps: Sequence[Array] | Array) -> Array:
+    """Modes of maps less their weighted mean, times coverage, scaled so that their square estimates power."""
+    stack = np.asarray(maps)
+    centred = stack - (stack @ weights / weights.sum())[:, None]
+    return geometry.modes(centred * (weights / np.sqrt(geometry.sky_fraction * np.mean(weights**2))))
+
+
+def cross_power(geometry: Geometry, bands: Sequence[Band], modes: Array) -> Array:
+    """Mean pseudo-power of every pair of rows in each band, with shape (bands, rows, rows)."""
+    pieces = (modes[:, start:stop] for start, stop in band_slices(geometry, bands))
+    return np.array([piece @ piece.T / piece.shape[1] for piece in pieces])

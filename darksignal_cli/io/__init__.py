@@ -1,0 +1,1 @@
+"""Reading users' maps and writing ours."""

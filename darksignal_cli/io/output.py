@@ -1,0 +1,42 @@
+"""Writing files whole or not at all, and never over an input."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from darksignal_cli.errors import InputError
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, an output that would be lost or would destroy something."""
+    taken = dict.fromkeys(inputs, "an input")
+    for path in outputs:
+        for other, role in taken.items():
+            linked = path.exists() and other.exists() and path.samefile(other)
+            if linked or path.resolve() == other.resolve():
+                raise InputError(f"{path} is also {role}. Choose another name for the output.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file. Give the output a file name.")
+        if not (path.resolve().parent.is_dir() and os.access(path.resolve().parent, os.W_OK)):
+            raise InputError(f"{path} cannot be written: its folder is missing or read-only.")
+        taken[path] = "another output"
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `path` if the block succeeds."""
+    target = path.resolve()
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".darksignal-") as folder:
+            temporary = Path(folder) / f"partial{path.suffix}"
+            yield temporary
+            temporary.replace(target)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,81 @@
+"""Moving values between the pixels of two maps, without ever building a full-sky array."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.geometry.flat import Flat
+from darksignal_cli.geometry.sphere import Sphere, healpix_base
+from darksignal_cli.io.healpix import FRAME_NAMES
+from darksignal_cli.io.maps import Grid, MapSet
+
+
+def check_compatible(maps: Sequence[MapSet]) -> str | None:
+    """Refuse maps that cannot be overlaid, and return the frame that they share."""
+    first = maps[0]
+    for other in maps[1:]:
+        grids = [each.geometry.shape if isinstance(each.geometry, Flat) else None for each in (first, other)]
+        if grids[0] != grids[1]:
+            raise InputError(f"{first.name} ({first.layout}) and {other.name} ({other.layout}) are on different grids.")
+    frames = {
+        each.geometry.frame: each.name for each in maps if isinstance(each.geometry, Sphere) and each.geometry.frame
+    }
+    if len(frames) > 1:
+        found = ", and ".join(f"{name} is {FRAME_NAMES[frame]}" for frame, name in frames.items())
+        raise InputError(f"The maps are in different frames: {found}. Rotate them into one.")
+    return next(iter(frames), None)
+
+
+def coarsened(geometry: Grid, nside: int | None) -> Grid:
+    """The pixels at `nside` that hold those of `geometry`."""
+    if isinstance(geometry, Flat) or nside is None or nside >= geometry.nside:
+        return geometry
+    return replace(geometry, nside=nside, pixels=np.unique(_parents(geometry, nside)))
+
+
+class Regrid:
+    """Pairs each source pixel with the target pixel that holds it, or the reverse if the source is coarser."""
+
+    def __init__(self, source: Grid, target: Grid) -> None:
+        self.size = len(target.pixels)
+        self.children = 1
+        sources, targets = source.pixels, target.pixels
+        if isinstance(source, Sphere) and isinstance(target, Sphere):
+            self.children = max(source.nside // target.nside, 1) ** 2
+            sources, targets = _parents(source, target.nside), _parents(target, source.nside)
+        if self.children > 1:
+            self.source_rows, self.target_rows = _matches(sources, targets)
+        else:
+            self.target_rows, self.source_rows = _matches(targets, sources)
+
+    def total(self, values: Array) -> Array:
+        """For counts: the sum over sub-pixels, where a missing one adds nothing."""
+        picked = values[self.source_rows]
+        return np.bincount(self.target_rows, np.where(np.isfinite(picked), picked, 0.0), self.size).astype(float)
+
+    def fraction(self, coverage: Array) -> Array:
+        """For coverage: the mean over all sub-pixels, observed or not."""
+        return self.total(coverage) / self.children
+
+    def mean(self, values: Array, coverage: Array | None = None) -> Array:
+        """For templates: the coverage-weighted mean over observed sub-pixels, or NaN if there is none."""
+        weights = np.isfinite(values) * (1.0 if coverage is None or self.children == 1 else coverage)
+        with np.errstate(invalid="ignore"):
+            return self.total(values * weights) / self.total(weights)
+
+
+def _parents(geometry: Sphere, nside: int) -> Index:
+    if nside >= geometry.nside:
+        return geometry.pixels
+    nested = healpix_base(geometry.nside).ring2nest(geometry.pixels)
+    return healpix_base(nside).nest2ring(nested // (geometry.nside // nside) ** 2)
+
+
+def _matches(wanted: Index, ascending: Index) -> tuple[Index, Index]:
+    """The rows of `wanted` that occur in `ascending`, and where."""
+    found = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
+    rows = np.flatnonzero(ascending[found] == wanted)
+    return rows, found[rows]

@@ -1,0 +1,92 @@
+"""Weight maps: the file that `correct` writes, and any that `audit` reads."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from darksignal_cli.core.corrector import Correction
+from darksignal_cli.core.inputs import WeightMap
+from darksignal_cli.core.survey import Survey
+from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.io.coverage import COVERAGE_COLUMNS
+from darksignal_cli.io.fits import write_fits
+from darksignal_cli.io.maps import Grid, MapSet
+from darksignal_cli.io.regrid import Regrid
+
+KIND_BY_COLUMN = {"WEIGHT": "weight", "WEIGHTS": "weight", "SELECTION": "selection"}
+
+
+def write_correction(
+    path: Path,
+    survey: Survey,
+    correction: Correction,
+    least_squares: bool,
+    cards: Mapping[str, Any],
+    extra_columns: Mapping[str, Array],
+) -> None:
+    columns = {"CORRECTED": correction.corrected, "PREDICTION": correction.prediction, "FRACAREA": survey.weights}
+    cards = {"DSKIND": "correction", **cards} | {f"DST{i}": name for i, name in enumerate(survey.template_names, 1)}
+    if correction.weights is not None:
+        columns = {"WEIGHT": correction.weights} | columns
+        cards |= {"DSLSQ": least_squares, "DSDIGEST": _digest(survey.geometry.pixels, correction.weights)}
+    write_fits(path, survey.geometry, columns | dict(extra_columns), cards)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightFile:
+    maps: MapSet
+    column: str
+    kind: str
+    coverage: Array
+    """On the file's pixels, and zero where the weight is missing or 0, which means masked."""
+
+    @classmethod
+    def read(cls, maps: MapSet, asked: str | None, kind: str | None, coverage: Array) -> Self:
+        column = maps.column(asked, tuple(KIND_BY_COLUMN), COVERAGE_COLUMNS, "--column")
+        kind = kind or KIND_BY_COLUMN.get(column)
+        if kind is None:
+            raise InputError(
+                f"{maps.name} does not say whether {column} holds weights or their inverse, a selection function. "
+                "Pass --kind weight or --kind selection."
+            )
+        values = maps.columns[column]
+        coverage = coverage * (~np.isnan(values) & (values != 0))
+        if not coverage.any():
+            raise InputError(f"{maps.name}: {column} is zero, missing or masked in every pixel.")
+        return cls(maps, column, kind, coverage)
+
+    @property
+    def description(self) -> str:
+        return f"{self.column} as {'weights' if self.kind == 'weight' else 'a selection function'}"
+
+    def on(self, geometry: Grid, coverage: Array) -> WeightMap:
+        values, regrid = self.maps.columns[self.column], Regrid(self.maps.geometry, geometry)
+        bad = (self.coverage > 0) & ((values < 0) | np.isinf(values))
+        usable = np.where(bad | (self.coverage == 0), 1.0, values)
+        # The expected count in a coarse pixel follows the mean of the selection, not of the weight.
+        fine = usable if self.kind == "selection" else 1 / usable
+        selection = regrid.mean(fine, self.coverage)
+        within = np.maximum(regrid.mean(fine**2, self.coverage) - selection**2, 0) * (regrid.children > 1)
+        mean = np.average(selection, weights=coverage)
+        invalid = int(regrid.total(bad.astype(float)).sum())
+        header = self.maps.header
+        # The digest ties the declaration to these numbers: an edited or masked map is no longer that fit.
+        unaltered = header.get("DSDIGEST") == _digest(self.maps.geometry.pixels, values) and self.kind == "weight"
+        whole = regrid.children == 1 and len(geometry.pixels) == len(values)
+        return WeightMap(
+            self.maps.name,
+            mean / selection,
+            f"{invalid:,} pixels have a negative or infinite value" if invalid else None,
+            header.get("DSLSQ") is True and unaltered and whole,
+            tuple(str(value) for key, value in header.items() if key[:3] == "DST" and key[3:].isdigit()),
+            float(np.average(within, weights=coverage) / mean**2),
+        )
+
+
+def _digest(pixels: Index, weights: Array) -> str:
+    return hashlib.sha256(pixels.astype("<i8").tobytes() + weights.astype("<f8").tobytes()).hexdigest()[:32]

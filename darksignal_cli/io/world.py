@@ -1,0 +1,49 @@
+"""The file that `simulate` writes: an observation with its truth and templates."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from darksignal_cli.core.survey import Survey, World
+from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.io.fits import write_fits
+from darksignal_cli.io.maps import Grid, MapSet
+from darksignal_cli.io.regrid import Regrid
+
+TEMPLATE_PREFIX = "T_"
+TRUTH_COLUMNS = ("SIGNAL", "CONTAMINATION", "NOISE")
+
+
+def is_world(maps: MapSet) -> bool:
+    return maps.header.get("DSKIND") == "world"
+
+
+def write_world(path: Path, world: World, noise: float, cards: Mapping[str, Any]) -> None:
+    survey = world.survey
+    columns: dict[str, Array] = {}
+    if survey.multiplicative:
+        counts = survey.counts
+        columns["COUNTS"] = (1 + survey.values) * survey.weights / noise if counts is None else counts
+    columns |= {"CONTRAST": survey.values, "FRACAREA": survey.weights}
+    columns |= dict(zip(TRUTH_COLUMNS, (world.signal, world.contamination, world.noise), strict=True))
+    if world.selection is not None:
+        columns["SELECTION"] = world.selection
+    columns |= {TEMPLATE_PREFIX + name: survey.templates[:, i] for i, name in enumerate(survey.template_names)}
+    write_fits(path, survey.geometry, columns, {"DSKIND": "world", "DSNOISE": noise, **cards})
+
+
+def stored_world(maps: MapSet, survey: Survey, geometry: Grid) -> World | None:
+    """The truth on the pixels in use. Degrading mixes the parts, so then there is none."""
+    regrid = Regrid(maps.geometry, geometry)
+    if not is_world(maps) or regrid.children > 1:
+        return None
+    if missing := [name for name in TRUTH_COLUMNS if name not in maps.columns]:
+        raise InputError(f"{maps.name} is a simulated world without its {', '.join(missing)}. It may be truncated.")
+    signal, contamination, noise = (regrid.mean(maps.columns[name]) for name in TRUTH_COLUMNS)
+    if "SELECTION" not in maps.columns:
+        return World(survey, signal, contamination, noise)
+    # A mask changes the mean density, and with it the contrast that the parts must add up to.
+    selection = regrid.mean(maps.columns["SELECTION"])
+    clean = (1 + survey.values) / selection - 1
+    return World(survey, signal, survey.values - clean, clean - signal, selection)

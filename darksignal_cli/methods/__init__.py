@@ -1,0 +1,1 @@
+"""Correctors, their registry, and the wrappers that choose their pixels."""

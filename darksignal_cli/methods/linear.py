@@ -1,0 +1,18 @@
+"""The two reference correctors."""
+
+import numpy as np
+
+from darksignal_cli.core.corrector import corrector
+from darksignal_cli.core.survey import Footprint, Survey
+from darksignal_cli.geometry.base import Array
+
+
+def none(train: Survey, target: Footprint, *, seed: int) -> Array:
+    """No correction."""
+    return np.zeros(len(target))
+
+
+@corrector(least_squares=True)
+def linear(train: Survey, target: Footprint, *, seed: int) -> Array:
+    """Coverage-weighted least squares on the templates."""
+    return train.footprint.span.predict(train.values, target.templates)

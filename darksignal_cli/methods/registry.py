@@ -1,0 +1,105 @@
+"""Finding correctors: by entry point, or as `module:function`."""
+
+import difflib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from darksignal_cli.core.corrector import Traits
+from darksignal_cli.errors import CorrectorError, InputError
+from darksignal_cli.methods.parameters import parameter_defaults
+
+ENTRY_POINT_GROUP = "darksignal.correctors"
+
+
+@dataclass(frozen=True)
+class MethodListing:
+    name: str
+    source: str
+    summary: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    traits: Traits = field(default_factory=Traits)
+    error: str | None = None
+
+
+def list_methods() -> list[MethodListing]:
+    """Every registered corrector. One that cannot be loaded is listed with its error."""
+    listings = []
+    for entry in sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            function = _load_entry(entry)
+        except CorrectorError as error:
+            listings.append(MethodListing(entry.name, _source(entry), error=str(error)))
+        else:
+            summary = (inspect.getdoc(function) or "").partition("\n")[0]
+            defaults = parameter_defaults(function)
+            listings.append(MethodListing(entry.name, _source(entry), summary, defaults, traits_of(function)))
+    return listings
+
+
+def traits_of(function: Callable[..., Any]) -> Traits:
+    traits = getattr(function, "traits", None)
+    return traits if isinstance(traits, Traits) else Traits()
+
+
+@cache
+def find_corrector(name: str, directory: str) -> Callable[..., Any]:
+    """The corrector registered as `name`, or `module:function` with the module perhaps in `directory`."""
+    if ":" in name:
+        return _import_function(name, directory)
+    registered = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    matches = list(registered.select(name=name))
+    if not matches:
+        nearest = difflib.get_close_matches(name, registered.names, 1)
+        hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        raise InputError(
+            f"Unknown method {name!r}. {hint}Use one of {', '.join(sorted(registered.names))}, or module:function."
+        )
+    if len(matches) > 1:
+        raise InputError(
+            f"The method {name!r} is registered by {' and '.join(map(_source, matches))}. "
+            "Name the one you mean as module:function."
+        )
+    return _load_entry(matches[0])
+
+
+def _source(entry: metadata.EntryPoint) -> str:
+    return f"{entry.dist.name} {entry.dist.version} ({entry.value})" if entry.dist else entry.value
+
+
+def _load_entry(entry: metadata.EntryPoint) -> Callable[..., Any]:
+    try:
+        function = entry.load()
+        inspect.signature(function)
+    except (Exception, SystemExit) as error:
+        raise CorrectorError(f"The corrector {entry.name!r} cannot be loaded: {error!r}") from error
+    return function
+
+
+def _import_function(name: str, directory: str) -> Callable[..., Any]:
+    module_name, _, attribute = name.partition(":")
+    module_name = module_name.removesuffix(".py")
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise InputError(f"Method {name!r}: write module:function, and run from the module's folder.")
+    sys.path.insert(0, directory)
+    try:
+        module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            raise InputError(f"Method {name!r}: no module {module_name!r} is installed or in {directory}.") from None
+        raise CorrectorError(f"The corrector {name!r} failed on import: {error!r}") from error
+    finally:
+        # Left at the end, the folder still serves the corrector's late imports but shadows no library.
+        sys.path.remove(directory)
+        sys.path.append(directory)
+    function: Any = module
+    for part in attribute.split("."):
+        function = getattr(function, part, None)
+    if not callable(function):
+        raise InputError(f"Method {name!r}: the module {module_name!r} has no function {attribute!r}.")
+    return function

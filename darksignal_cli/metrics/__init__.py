@@ -1,0 +1,1 @@
+"""What a corrected map kept, lost and gained."""

@@ -1,0 +1,41 @@
+"""A report's content, apart from how it is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from darksignal_cli.core.results import Estimate, Verdict
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Notes:
+    title: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Document:
+    """One plain sentence, then the detail. All of it is text, never markup."""
+
+    headline: str
+    sections: Sequence[Table | Notes]
+    verdict: Verdict | None = None
+
+
+def number(value: float, digits: int = 3) -> str:
+    # Adding zero turns a rounded −0.000 into 0.000.
+    return f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "–"
+    margin = (estimate.high - estimate.low) / 2
+    return number(estimate.value) + (f" ± {number(margin)}" if margin < float("inf") else "")

@@ -1,0 +1,135 @@
+"""Documents for the commands that measure and give no verdict."""
+
+from collections.abc import Sequence
+
+from darksignal_cli.core.results import Result
+from darksignal_cli.experiments.controls.verdict import sky_sentence
+from darksignal_cli.experiments.correct import Corrected
+from darksignal_cli.experiments.crossfit import CrossfitComparison
+from darksignal_cli.experiments.decompose import Decomposed, Outcome
+from darksignal_cli.experiments.inject import Injection
+from darksignal_cli.experiments.simulate import Simulation
+from darksignal_cli.methods.registry import MethodListing
+from darksignal_cli.metrics.decomposition import Transfer
+from darksignal_cli.reports.document import Document, Notes, Table, interval, number
+from darksignal_cli.simulation.sky import SkySummary
+
+INTERVALS = "± is a 95% interval. Powers are relative to the signal's."
+GRADE_IT = "Whether the method passes the gates. Run: darksignal controls, with the same inputs and --method"
+
+
+def input_notes(result: Result, sky: SkySummary | None = None) -> Notes:
+    templates = f"Templates: {', '.join(result.inputs.templates)}."
+    return Notes("Inputs", [*result.inputs.notes, templates, *([sky_sentence(sky)] if sky else [])])
+
+
+def simulation_document(result: Simulation, path: str) -> Document:
+    rows = [(name, number(sd)) for name, sd in result.standard_deviations.items()]
+    return Document(
+        f"Wrote a world of {result.inputs.pixels:,} pixels with {result.contamination} contamination "
+        f"and ρ = {number(result.rho)} to {path}.",
+        [Table("Parts", ["Map", "s.d."], rows), input_notes(result, result.sky)],
+    )
+
+
+def correction_document(result: Corrected, path: str) -> Document:
+    what = "the corrected map"
+    if result.weight_range:
+        what = f"weights from {number(result.weight_range[0])} to {number(result.weight_range[1])}"
+    rows = [(trend.template, number(trend.before), number(trend.after)) for trend in result.trends]
+    floored = f"In {result.floored_pixels:,} pixels the predicted selection was below 0.1, and was raised to it."
+    return Document(
+        f"Wrote {what} to {path}; {result.method} leaves {result.surviving_variance:.1%} of the map's variance.",
+        [
+            Table("Correlation with each template", ["Template", "Before", "After"], rows),
+            Notes("Warnings", [floored] if result.floored_pixels else []),
+            Notes("Not tested", [f"A cleaner map may have lost signal. {GRADE_IT}"]),
+            input_notes(result),
+        ],
+    )
+
+
+def injection_document(result: Injection) -> Document:
+    bands = [(row.band.label, interval(row.transfer)) for row in result.bands]
+    return Document(
+        f"{result.method} keeps {number(result.transfer.total.value)} of a field injected at ρ = {result.rho:g}; "
+        f"linear regression must keep 1 − ρ² = {number(result.linear_closed_form)}.",
+        [
+            Table(
+                "Transfer",
+                ["Part", "Kept"],
+                _transfer_rows(result.transfer),
+                f"± is a 95% interval over {result.mocks} fields.",
+            ),
+            Table("By scale", ["Band", "Kept"], bands),
+            Notes("Not tested", [GRADE_IT]),
+            input_notes(result, result.sky),
+        ],
+    )
+
+
+def decomposition_document(result: Decomposed) -> Document:
+    removed = f" and removes {number(result.removal.value)} of the contamination" if result.removal else ""
+    over = (
+        f"on {result.mocks} mocks with {result.contamination} contamination" if result.mocks else "on the stored world"
+    )
+    bands = [(b.band.label, *map(interval, (b.transfer, b.added_power, b.power_bias))) for b in result.bands]
+    return Document(
+        f"{result.method} keeps {number(result.transfer.total.value)} of the signal{removed}, {over}.",
+        [
+            Table("Split decomposition", ["Term", "Estimate"], _outcome_rows(result)),
+            Table("By scale", ["Band", "Transfer", "Added power", "Power bias"], bands, INTERVALS),
+            Notes("Not tested", [GRADE_IT]),
+            input_notes(result, result.sky),
+        ],
+    )
+
+
+def crossfit_document(result: CrossfitComparison) -> Document:
+    columns = [
+        [
+            (f"R² on the {result.r_squared_on}", interval(scheme.r_squared)),
+            *_outcome_rows(scheme),
+            *((f"Transfer, {b.band.label}", interval(b.transfer)) for b in scheme.bands),
+            *((f"Added, {b.band.label}", interval(b.added_power)) for b in scheme.bands),
+        ]
+        for scheme in result.schemes
+    ]
+    rows = [(cells[0][0], *(value for _, value in cells)) for cells in zip(*columns, strict=True)]
+    own, blocks, pixels = (number((s.transfer.clean or s.transfer.total).value) for s in result.schemes)
+    caption = f"R² is cross-validated, except in-sample. The rest is from {result.mocks} mocks. {INTERVALS}"
+    return Document(
+        f"{result.method} keeps {own} of the clean signal in-sample, {blocks} cross-fitted over blocks, "
+        f"and {pixels} over random pixels.",
+        [
+            Table("Schemes", ["", *(scheme.scheme for scheme in result.schemes)], rows, caption),
+            Notes("Not tested", [f"{GRADE_IT} --crossfit blocks"]),
+            input_notes(result, result.sky),
+        ],
+    )
+
+
+def methods_document(listings: Sequence[MethodListing]) -> Document:
+    rows = [
+        (
+            each.name,
+            f"BROKEN. {each.error}" if each.error else each.summary,
+            " ".join(f"{key}={value}" for key, value in each.parameters.items()),
+            each.source.partition(" (")[0],
+        )
+        for each in listings
+    ]
+    return Document(
+        f"Found {len(listings)} correctors; --method also takes your own module:function.",
+        [Table("Methods", ["Name", "What it does", "Parameters", "From"], rows)],
+    )
+
+
+def _transfer_rows(transfer: Transfer) -> list[tuple[str, str]]:
+    parts = {"Total": transfer.total, "Clean": transfer.clean, "Degenerate": transfer.degenerate}
+    return [(f"{name} transfer", interval(part)) for name, part in parts.items()]
+
+
+def _outcome_rows(outcome: Outcome) -> list[tuple[str, str]]:
+    terms = {"Leakage": outcome.leakage, "Noise transfer": outcome.noise_transfer, "Unexplained": outcome.unexplained}
+    return [*_transfer_rows(outcome.transfer), *((name, interval(term)) for name, term in terms.items())]

@@ -1,0 +1,1 @@
+"""Worlds and mock surveys whose truth is known."""
