@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import SHARED_DATA, small_survey_files
 
 import darksignal_cli as ds
 from darksignal_cli.cli.main import run
-from support import SHARED_DATA, small_survey_files
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
