@@ -30,13 +30,34 @@ class FlatOptions:
     """What only a simulated flat world has, whatever its contamination."""
 
     size: Annotated[int | None, Option(help="Pixels along a side of the flat world. Default: 64.")] = None
+    signal: Annotated[
+        str | None, Option(metavar="FAMILY", help="power-law (the default), lognormal, feature or events.")
+    ] = None
+    masked: Annotated[float | None, Option(help="The share of the flat world that is masked.")] = None
+    depth_noise: Annotated[float | None, Option(metavar="A", help="The noise s.d. follows exp(−A × depth).")] = None
+    template_noise: Annotated[
+        float | None, Option(help="White noise on the corrector's templates, in units of their s.d.")
+    ] = None
+    drop: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Keep this flat template from the corrector. Repeatable.")
+    ] = None
+    spurious: Annotated[int | None, Option(metavar="N", help="Add smooth templates with no causal role.")] = None
+    covariates: Annotated[
+        str | None, Option(metavar="KIND", help="Replace the templates: white, coordinates or smooth.")
+    ] = None
+    covariate_count: Annotated[int | None, Option(metavar="N", help="White or smooth covariates. Default: 6.")] = None
+    covariate_slope: Annotated[float | None, Option(help="Smooth covariates' spectral slope. Default: 3.")] = None
 
 
 @dataclass(frozen=True)
 class ContaminationOptions:
     contamination: Annotated[
         str | None,
-        Option(metavar="FAMILY", help="none, linear or nonlinear; with DATA also fitted, the default there."),
+        Option(
+            metavar="FAMILY",
+            help="none, linear, nonlinear, artefacts or half-unmodelled. On a flat world also stripes and "
+            "depth-multiplicative; with DATA also fitted, the default there.",
+        ),
     ] = None
     amplitude: Annotated[float | None, Option(help="The contamination's s.d. Flat default: 1.5.")] = None
 

@@ -38,9 +38,9 @@ class LogNormalField(GaussianField):
         return np.expm1(super().__call__(rng) - self.geometry.variance(self.power) / 2)
 
 
-def smooth_maps(geometry: Geometry, count: int, rng: np.random.Generator) -> Array:
-    """Unit-variance columns with power ∝ (scale + 3)^−3 up to 48, like a survey's templates."""
-    field = GaussianField.of(geometry, Spectrum.power_law(geometry, slope=3, offset=3, cutoff=48))
+def smooth_maps(geometry: Geometry, count: int, rng: np.random.Generator, slope: float = 3) -> Array:
+    """Unit-variance columns with power ∝ (scale + 3)^−slope up to 48, like a survey's templates."""
+    field = GaussianField.of(geometry, Spectrum.power_law(geometry, slope, offset=3, cutoff=48))
     maps = np.column_stack([field(rng) for _ in range(count)])
     return (maps - maps.mean(axis=0)) / maps.std(axis=0)
 

@@ -4,6 +4,9 @@ import numpy as np
 
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.simulation.fields import smooth_maps
+
+ARTEFACT_PERCENTILE = 95
 
 
 def standardised_templates(footprint: Footprint) -> Array:
@@ -29,7 +32,28 @@ def nonlinear_response(footprint: Footprint, rng: np.random.Generator) -> Array:
     return span.standardise(sizes @ np.array(varying))
 
 
-RESPONSES = {"linear": linear_response, "nonlinear": nonlinear_response}
+def artefact_response(footprint: Footprint, rng: np.random.Generator) -> Array:
+    """Patches at the peaks of the stellar template, or of a random one where none is named for stars."""
+    stellar = [column for column, name in enumerate(footprint.template_names) if "STAR" in name.upper()]
+    template = _bounded(footprint.templates[:, rng.choice(stellar or len(footprint.template_names))])
+    # A template that saturates has nothing above its percentile, so its plateau is the patch.
+    threshold = min(np.percentile(template, ARTEFACT_PERCENTILE), template[template < template.max()].max())
+    return footprint.span.standardise(np.maximum(template - threshold, 0))
+
+
+def half_unmodelled_response(footprint: Footprint, rng: np.random.Generator) -> Array:
+    """Half the variance is linear in the templates, and half is a smooth map orthogonal to them all."""
+    span, modelled = footprint.span, linear_response(footprint, rng)
+    hidden = smooth_maps(footprint.geometry, 1, rng)[:, 0]
+    return (modelled + span.standardise(hidden - span.project(hidden))) / np.sqrt(2)
+
+
+RESPONSES = {
+    "linear": linear_response,
+    "nonlinear": nonlinear_response,
+    "artefacts": artefact_response,
+    "half-unmodelled": half_unmodelled_response,
+}
 
 
 def _bounded(template: Array) -> Array:
