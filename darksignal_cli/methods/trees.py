@@ -12,7 +12,7 @@ from darksignal_cli.geometry.base import Array
 Count = Annotated[int, Ge(1)]
 
 
-@corrector(ladder=[{"trees": n, "leaves": k} for n, k in [(10, 4), (30, 4), (60, 8), (200, 31), (500, 63)]])
+@corrector(ladder=[{"trees": n, "leaves": k} for n, k in [(10, 4), (30, 4), (60, 8), (200, 31), (400, 63)]])
 def gbm(
     train: Survey,
     target: Footprint,

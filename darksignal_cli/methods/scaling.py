@@ -1,0 +1,40 @@
+"""Standardising what a learner sees, so that its settings mean the same in any units."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from darksignal_cli.core.survey import Footprint, Survey
+from darksignal_cli.geometry.base import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """Templates and values with zero mean and unit variance on the training pixels, and weights of mean one."""
+
+    train: Array
+    target: Array
+    values: Array
+    weights: Array
+    mean: float
+    sd: float
+
+    @classmethod
+    def of(cls, train: Survey, target: Footprint) -> Self:
+        centre, spread = _moments(train.templates, train.weights)
+        mean, sd = map(float, _moments(train.values, train.weights))
+        columns = ((each.templates - centre) / spread for each in (train, target))
+        return cls(
+            next(columns), next(columns), (train.values - mean) / sd, train.weights / train.weights.mean(), mean, sd
+        )
+
+    def restore(self, prediction: Array) -> Array:
+        return self.mean + self.sd * np.asarray(prediction, dtype=float)
+
+
+def _moments(maps: Array, weights: Array) -> tuple[Array, Array]:
+    mean = np.average(maps, axis=0, weights=weights)
+    sd = np.sqrt(np.average((maps - mean) ** 2, axis=0, weights=weights))
+    # A template can be constant within one fold, and then its spread is rounding error.
+    return mean, np.where(sd > 1e-12 * np.abs(mean), sd, 1.0)
