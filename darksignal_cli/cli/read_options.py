@@ -20,25 +20,67 @@ Data = Annotated[
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    templates: Annotated[list[Path] | None, Option(metavar="FILE", help="Template maps. Repeatable.")] = None
-    mask: Annotated[Path | None, Option(metavar="FILE", help="0 where masked; else 1, or the covered fraction.")] = None
+class FileOptions:
+    """How one file is read."""
+
     column: Annotated[str | None, Option(metavar="NAME", help="The column to read from the main file.")] = None
     ordering: Annotated[
         Literal["ring", "nested"] | None, Option(case_sensitive=False, help="For HEALPix files that state none.")
     ] = None
     nside: Annotated[
-        int | None, Option(metavar="N", help="For partial maps that state none. Finer maps are degraded to it.")
+        int | None,
+        Option(metavar="N", help="For catalogues, and partial maps that state none. Finer maps are degraded to it."),
     ] = None
+    coverage_column: Annotated[
+        str | None, Option(metavar="NAME", help="The observed fraction of each pixel. Default: FRACAREA.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ReadOptions(FileOptions):
+    templates: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Template maps: a file, a folder or a glob. Repeatable.")
+    ] = None
+    use_templates: Annotated[
+        list[str] | None, Option(metavar="NAME,…", help="Use only these templates. * matches any text.")
+    ] = None
+    exclude_templates: Annotated[list[str] | None, Option(metavar="NAME,…", help="Leave these templates out.")] = None
+    depth_magnitudes: Annotated[
+        bool | None, Option("--depth-magnitudes", help="Turn a DESI pixweight file's depths into magnitudes.")
+    ] = None
+    mask: Annotated[Path | None, Option(metavar="FILE", help="0 where masked; else 1, or the covered fraction.")] = None
     data_kind: Annotated[
-        Literal["counts", "contrast"] | None, Option(help="What the data are, where their values do not show it.")
+        Literal["counts", "density", "contrast"] | None,
+        Option(help="What the data are, where their values do not show it."),
     ] = None
+    missing: Annotated[
+        Literal["empty", "unobserved"] | None, Option(help="What the pixels are that a map of counts leaves out.")
+    ] = None
+    file_ordering: Annotated[
+        list[str] | None, Option(metavar="FILE=ring|nested", help="The ordering of one file, folder or glob.")
+    ] = None
+    file_nside: Annotated[list[str] | None, Option(metavar="FILE=N", help="Its Nside.")] = None
+    file_frame: Annotated[
+        list[str] | None, Option(metavar="FILE=FRAME", help="Its frame: equatorial, galactic or ecliptic.")
+    ] = None
+
+    def settings(self, **more: Any) -> dict[str, Any]:
+        """The keywords for `load`."""
+        settings = given(self) | {name: value for name, value in more.items() if value is not None}
+        return settings | {name: _by_file(name, value) for name, value in settings.items() if name.startswith("file_")}
 
     def load(self, data: Path | None, **more: Any) -> "ds.Inputs | None":
         """The user's maps, or None where they gave no file."""
-        settings = given(self) | {name: value for name, value in more.items() if value is not None}
+        settings = self.settings(**more)
         if data is not None or self.templates or "weights" in settings:
             return ds.load(data, **settings)
         if settings:
             raise InputError(f"{flag(next(iter(settings)))} needs maps to apply to: give DATA or --templates.")
         return None
+
+
+def _by_file(option: str, settings: list[str]) -> dict[str, str]:
+    for setting in settings:
+        if not all(setting.rpartition("=")):
+            raise InputError(f"{flag(option)} takes FILE=VALUE, not {setting!r}.")
+    return dict(setting.rpartition("=")[::2] for setting in settings)

@@ -1,16 +1,17 @@
 """How much of each pixel was observed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.io.maps import Grid, MapSet
-from darksignal_cli.io.regrid import Regrid
+from darksignal_cli.io.regrid import Regrid, can_overlay
 
-COVERAGE_COLUMNS = ("FRACAREA", "FRACGOOD")
+COVERAGE_COLUMNS = ("FRACAREA", "FRACGOOD", "FRACDET")
 # Coverage estimated from randoms scatters above 1. A typical value far above it is a count or a percentage.
 MAX_TYPICAL_COVERAGE = 1.2
 
@@ -24,20 +25,43 @@ class Coverage:
         return Regrid(self.geometry, geometry).fraction(self.fraction)
 
 
+def coverage_columns(maps: MapSet) -> tuple[str, ...]:
+    """Variants such as FRACAREA_12290 count."""
+    return tuple(name for name in maps.columns if name.partition("_")[0] in COVERAGE_COLUMNS)
+
+
+def with_coverage_column(maps: MapSet, asked: str | None) -> MapSet:
+    if asked is not None and asked.upper() in maps.columns:
+        return replace(maps, coverage=asked.upper())
+    found = coverage_columns(maps)
+    if not found:
+        return maps
+    chosen = next((name for name in COVERAGE_COLUMNS if name in found), found[0] if len(found) == 1 else None)
+    if chosen is None:
+        raise InputError(f"{maps.name} has the coverages {', '.join(found)}. Choose one with --coverage-column.")
+    unused = ", ".join(name for name in found if name != chosen)
+    notes = (f"{maps.name}: did not use {unused}; --coverage-column chooses another coverage.",) if unused else ()
+    return replace(maps, coverage=chosen, notes=maps.notes + notes)
+
+
 def stated_coverage(maps: MapSet) -> Coverage | None:
-    return next((_checked(maps, name) for name in COVERAGE_COLUMNS if name in maps.columns), None)
+    return None if maps.coverage is None else _checked(maps, maps.coverage)
 
 
 def mask_coverage(mask: MapSet) -> Coverage:
-    return _checked(mask, mask.column(None, ("MASK", *COVERAGE_COLUMNS), (), "a file that holds the mask alone"))
+    column = mask.column(None, ("MASK", mask.coverage or "MASK"), (), "--coverage-column")
+    if column == "MASK" and mask.coverage:
+        return Coverage(mask.geometry, _checked(mask, mask.coverage).fraction * (_checked(mask, column).fraction > 0))
+    return _checked(mask, column)
 
 
-def native_coverage(maps: MapSet, mask: Coverage | None, others: Sequence[MapSet]) -> Array:
+def native_coverage(maps: MapSet, mask: Coverage | None, others: Iterable[MapSet]) -> Array:
     """Coverage on a file's own pixels: its own column, else the mask, else another file's column, else 1.
 
     A mask only selects pixels where the file has its own column, so that one fraction is not applied twice.
     """
-    candidates = [stated_coverage(maps), mask, *map(stated_coverage, others)]
+    aligned = (each for each in others if can_overlay(maps, each))
+    candidates = chain([stated_coverage(maps), mask], (stated_coverage(each) for each in aligned))
     coverage = next((each for each in candidates if each is not None), None)
     fraction = np.ones(len(maps.geometry.pixels)) if coverage is None else coverage.on(maps.geometry)
     return fraction if mask is None else fraction * (mask.on(maps.geometry) > 0)

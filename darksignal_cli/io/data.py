@@ -1,6 +1,6 @@
 """The data map: counts, weighted counts or a density contrast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,14 +9,16 @@ from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.coverage import COVERAGE_COLUMNS
-from darksignal_cli.io.maps import Grid, MapSet
-from darksignal_cli.io.regrid import Regrid
+from darksignal_cli.io.coverage import Coverage, coverage_columns
+from darksignal_cli.io.maps import Grid, MapSet, ReadOptions, is_whole
+from darksignal_cli.io.regrid import Regrid, resized
 
 DATA_COLUMNS = ("COUNTS", "CONTRAST")
 # A patch that should hold this many galaxies, and holds none, was not observed.
 GALAXIES_PER_PATCH = 100
 MAX_BLANK_SHARE = 0.01
+# Counts that should hold this many zeros, and hold none, have lost their empty pixels.
+EXPECTED_ZEROS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +29,10 @@ class DataMap:
     """On the file's pixels, and zero where the data are missing."""
     is_counts: bool
     is_whole: bool
+    per_area: bool
 
     @classmethod
-    def read(cls, maps: MapSet, asked: str | None, kind: str | None, coverage: Array, option: str) -> Self:
-        column = maps.column(asked, DATA_COLUMNS, COVERAGE_COLUMNS, option)
+    def read(cls, maps: MapSet, column: str, coverage: Array, options: ReadOptions) -> Self:
         finite = np.isfinite(maps.columns[column])
         if not finite.any():
             raise InputError(f"{maps.name}: every value of {column} is NaN or missing.")
@@ -39,12 +41,20 @@ class DataMap:
             raise InputError(f"{maps.name} has no pixel inside the mask or coverage: they do not overlap.")
         if np.ptp(values) == 0:
             raise InputError(f"{maps.name}: {column} is {values[0]:g} in every pixel.")
-        is_whole = bool(np.all(values == np.round(values)))
-        is_counts = _is_counts(maps.name, column, values, is_whole, kind)
-        return cls(maps, column, coverage * finite, is_counts, is_whole)
+        kind, whole, covered = options.data_kind, is_whole(values), coverage[finite & (coverage > 0)]
+        is_counts = _is_counts(maps.name, column, values, whole, kind)
+        if kind == "density":
+            whole, maps = False, replace(maps, columns=maps.columns | {column: maps.columns[column] * coverage})
+        elif is_counts and whole and options.missing is None:
+            _check_empty_pixels_are_there(maps.name, column, values, covered)
+        elif is_counts and not whole and kind is None and column != "COUNTS":
+            _check_follows_coverage(maps.name, column, values, covered)
+        return cls(maps, column, coverage * finite, is_counts, whole, kind == "density")
 
     @property
     def description(self) -> str:
+        if self.per_area:
+            return f"{self.column} as a density, already divided by the coverage"
         if not self.is_counts:
             return f"{self.column} as a density contrast"
         return f"{self.column} as {'counts' if self.is_whole else 'weighted counts, since they are not whole numbers'}"
@@ -79,10 +89,52 @@ class DataMap:
                 )
 
 
-def _is_counts(name: str, column: str, values: Array, is_whole: bool, kind: str | None) -> bool:
+def data_column(maps: MapSet, asked: str | None, option: str) -> str:
+    return maps.column(asked, DATA_COLUMNS, coverage_columns(maps), option)
+
+
+def with_empty_pixels(maps: MapSet, column: str, mask: Coverage | None) -> MapSet:
+    """`maps` on the whole of the mask, with zero counts wherever it had none."""
+    if mask is None or not isinstance(mask.geometry, Sphere) or not isinstance(maps.geometry, Sphere):
+        raise InputError("--missing empty needs HEALPix maps, and a --mask that says which pixels were observed.")
+    observed = resized(mask.geometry.subset(np.flatnonzero(mask.fraction)), maps.geometry.nside)
+    geometry = replace(maps.geometry, pixels=observed.pixels)
+    regrid = Regrid(maps.geometry, geometry)
+    columns = {name: regrid.mean(values) for name, values in maps.columns.items()}
+    if maps.coverage:
+        columns[maps.coverage] = np.where(np.isnan(columns[maps.coverage]), mask.on(geometry), columns[maps.coverage])
+    note = f"{maps.name}: took {np.isnan(columns[column]).sum():,} missing pixels inside the mask as empty."
+    columns[column] = regrid.total(maps.columns[column])
+    return replace(maps, geometry=geometry, columns=columns, notes=(*maps.notes, note))
+
+
+def _check_empty_pixels_are_there(name: str, column: str, counts: Array, coverage: Array) -> None:
+    expected = np.exp(-coverage * counts.sum() / coverage.sum()).sum()
+    if counts.min() > 0 and expected > EXPECTED_ZEROS:
+        raise InputError(
+            f"{name}: {column} is never 0, though about {expected:,.0f} pixels should be empty at this density. "
+            "Leaving them out biases the fit. Pass --missing empty with a --mask, or --missing unobserved to go on."
+        )
+
+
+def _check_follows_coverage(name: str, column: str, values: Array, coverage: Array) -> None:
+    """Counts rise in proportion to the coverage. A density does not, and must not be divided by it again."""
+    if np.std(coverage) < 1e-3:
+        return
+    lever, relative = coverage / coverage.mean() - 1, values / values.mean() - 1
+    slope = lever @ relative / (lever @ lever)
+    error = np.sqrt(np.sum((lever * (relative - slope * lever)) ** 2)) / (lever @ lever)
+    if slope < 0.5 and slope + 4 * error < 1:
+        raise InputError(
+            f"{name}: {column} does not rise with the coverage as counts do. If it is already divided by the "
+            "coverage, pass --data-kind density; if not, --data-kind counts."
+        )
+
+
+def _is_counts(name: str, column: str, values: Array, whole: bool, kind: str | None) -> bool:
     kind = kind or {"COUNTS": "counts", "CONTRAST": "contrast"}.get(column)
     negative = np.count_nonzero(values < 0)
-    if kind is None and not (is_whole or negative == 0):
+    if kind is None and not (whole or negative == 0):
         # A contrast averages to about zero. Anything else with negative values is not settled by its numbers.
         if abs(values.mean()) > 0.5 * values.std():
             raise InputError(

@@ -1,39 +1,53 @@
 """Maps in FITS files: HEALPix tables and flat images."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import fitsio
-import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.healpix import check_nside, healpix_maps
-from darksignal_cli.io.maps import MAX_TEMPLATES, MapSet, ReadOptions, as_float, image_maps
+from darksignal_cli.io.healpix import stated_nside
+from darksignal_cli.io.maps import MapSet, ReadOptions, as_float, check_image_size, check_map_count, image_maps
 from darksignal_cli.io.output import atomic_path
+from darksignal_cli.io.sparse import read_healsparse
+from darksignal_cli.io.tables import table_maps
 
-PIXEL_COLUMNS = ("PIXEL", "HPXPIXEL", "HPIX")
 FORMAT_VERSION = 1
 
 
-def read_fits(path: Path, options: ReadOptions) -> MapSet:
+@contextmanager
+def open_fits(path: Path) -> Iterator[Any]:
     try:
         with fitsio.FITS(str(path.absolute())) as file:
-            hdus = [hdu for hdu in file if hdu.has_data()]
-            if not hdus:
-                raise InputError(f"{path} holds no table or image. It may be truncated.")
-            tables = [hdu for hdu in hdus if hdu.get_exttype() != "IMAGE_HDU"]
-            healpix = [hdu for hdu in tables if "NSIDE" in _cards(hdu)]
-            if healpix or len(tables) == len(hdus):
-                maps = _read_table(str(path), healpix or tables, _cards(file[0]), options)
-            else:
-                maps = _read_images(str(path), [hdu for hdu in hdus if hdu not in tables], _cards(file[0]))
+            yield file
     except (OSError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} is truncated, or is not a FITS file ({cause}).") from error
+
+
+def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
+    with open_fits(path) as file:
+        hdus = [hdu for hdu in file if hdu.has_data()]
+        if not hdus:
+            raise InputError(f"{path} holds no table or image. It may be truncated.")
+        if header_cards(hdus[0]).get("PIXTYPE") == "HEALSPARSE":
+            return read_healsparse(path, header_cards(hdus[-1]), role, options)
+        tables = [hdu for hdu in hdus if hdu.get_exttype() != "IMAGE_HDU"]
+        healpix = [hdu for hdu in tables if header_cards(hdu).keys() & {"NSIDE", "HPXNSIDE"}]
+        primary = header_cards(file[0])
+        if healpix or len(tables) == len(hdus):
+            maps = _read_table(str(path), healpix or tables, primary, options)
+        elif len(hdus) == 1 and len(hdus[0].get_dims()) == 1:
+            header = primary | header_cards(hdus[0])
+            stated_nside(str(path), header)
+            maps = table_maps(str(path), [("VALUE", hdus[0].read())], header, options)
+        else:
+            maps = _read_images(str(path), [hdu for hdu in hdus if hdu not in tables], primary)
     if maps.header.get("DSFORMAT", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer DarkSignal (format {maps.header['DSFORMAT']}). Upgrade.")
     return maps
@@ -66,7 +80,7 @@ def header_text(text: str) -> str:
     return text.encode("unicode_escape").decode()
 
 
-def _cards(hdu: Any) -> dict[str, Any]:
+def header_cards(hdu: Any) -> dict[str, Any]:
     header = hdu.read_header()
     return {str(key).upper(): header[key] for key in header.keys()}  # noqa: SIM118
 
@@ -74,26 +88,11 @@ def _cards(hdu: Any) -> dict[str, Any]:
 def _read_table(name: str, hdus: list[Any], primary: dict[str, Any], options: ReadOptions) -> MapSet:
     if len(hdus) > 1:
         raise InputError(f"{name} holds {len(hdus)} tables, and one is expected. Save the map alone.")
-    header = primary | _cards(hdus[0])
-    if header.get("NSIDE") is not None:
-        check_nside(name, header["NSIDE"])
-    _check_count(name, header["TFIELDS"])
+    header = primary | header_cards(hdus[0])
+    stated_nside(name, header)
+    check_map_count(name, header["TFIELDS"])
     table = hdus[0].read()
-    pixels, columns = None, {}
-    for number, field in enumerate(table.dtype.names, 1):
-        values = table[field].ravel()
-        if field.upper() in PIXEL_COLUMNS:
-            if values.dtype.kind not in "iuf" or np.any(values % 1 != 0):
-                raise InputError(f"{name}: the column {field} does not hold whole pixel numbers.")
-            pixels = values.astype(np.int64)
-        elif values.dtype.kind in "biuf":
-            columns[field.upper()] = as_float(values, header.get("BAD_DATA"), header.get(f"TNULL{number}"))
-    if not columns:
-        raise InputError(f"{name} has no numeric column of map values.")
-    lengths = {len(values) for values in columns.values()} | (set() if pixels is None else {len(pixels)})
-    if len(lengths) > 1:
-        raise InputError(f"{name} has columns with different numbers of values: {sorted(lengths)}.")
-    return healpix_maps(name, pixels, columns, header, options)
+    return table_maps(name, [(field, table[field]) for field in table.dtype.names], header, options)
 
 
 def _read_images(name: str, hdus: list[Any], primary: dict[str, Any]) -> MapSet:
@@ -102,17 +101,12 @@ def _read_images(name: str, hdus: list[Any], primary: dict[str, Any]) -> MapSet:
         dimensions = hdu.get_dims()
         if len(dimensions) not in (2, 3):
             raise InputError(f"{name} holds a {len(dimensions)}-dimensional image; maps need 2, or 3 for a stack.")
-        _check_count(name, len(images) + (dimensions[0] if len(dimensions) == 3 else 1))
-        cards = _cards(hdu)
+        check_image_size(name, dimensions[-2:])
+        check_map_count(name, len(images) + (dimensions[0] if len(dimensions) == 3 else 1))
+        cards = header_cards(hdu)
         blank = None if "BLANK" not in cards else cards["BLANK"] * cards.get("BSCALE", 1) + cards.get("BZERO", 0)
         planes = as_float(hdu.read(), blank).reshape(-1, *dimensions[-2:])
         label = hdu.get_extname().upper() or "IMAGE"
         for plane in planes:
             images[label if len(planes) == 1 and label not in images else f"{label}_{len(images) + 1}"] = plane
-    return image_maps(name, images, primary | _cards(hdus[0]))
-
-
-def _check_count(name: str, count: int) -> None:
-    # A few columns are pixel numbers, coverage or truth.
-    if count > MAX_TEMPLATES + 10:
-        raise InputError(f"{name} holds {count} maps; the limit is {MAX_TEMPLATES}.")
+    return image_maps(name, images, primary | header_cards(hdus[0]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _FRAMES = {
     **dict.fromkeys(["", "UNKNOWN", "NONE"]),
 }
 _ORDERINGS = {"RING": "ring", "NEST": "nested", "NESTED": "nested", "": None, "UNKNOWN": None}
+_IS_NESTED = {**dict.fromkeys(["1", "T", "TRUE"], "nested"), **dict.fromkeys(["0", "F", "FALSE"], "ring"), "": None}
 
 
 def healpix_maps(
@@ -27,8 +29,12 @@ def healpix_maps(
 ) -> MapSet:
     """`pixels` is None for a full-sky map."""
     length = len(next(iter(columns.values())))
-    nside = _nside(name, header.get("NSIDE"), length if pixels is None else None, options)
-    coverage = "full sky" if pixels is None else "partial sky"
+    if length == 0:
+        raise InputError(f"{name} has no rows.")
+    whole_sky = pixels is None or (is_healpix_length(length) and pixels.max() == length - 1)
+    stated_size = _agreed(name, "nside", stated_nside(name, header), _file_nside(name, options))
+    nside = _nside(name, stated_size, length, pixels is not None, whole_sky, options)
+    coverage = "full sky" if length == 12 * nside**2 else "partial sky"
     listed = np.arange(length) if pixels is None else pixels
     observed = np.zeros(length, bool)
     for values in columns.values():
@@ -39,18 +45,21 @@ def healpix_maps(
     rows = rows[np.argsort(listed[rows], kind="stable")]
     listed = listed[rows]
     if listed[0] < 0 or listed[-1] >= 12 * nside**2:
-        raise InputError(f"{name} lists pixels {listed[0]} to {listed[-1]}, which do not fit Nside {nside}.")
+        hint = "" if stated_size else f" Give its own with --file-nside {Path(name).name}=N."
+        raise InputError(f"{name} lists pixels {listed[0]} to {listed[-1]}, which do not fit Nside {nside}.{hint}")
     if np.any(repeated := listed[1:] == listed[:-1]):
         raise InputError(f"{name} lists pixel {listed[1:][repeated][0]} more than once.")
 
-    stated = _card(name, header, "ORDERING", _ORDERINGS)
-    ordering = settle_ordering(name, nside, listed, rows, columns, stated, options.ordering)
+    stated, asked = _stated_ordering(name, header), _file_option(name, "ordering", options, _ORDERINGS)
+    ordering = settle_ordering(name, nside, listed, rows, columns, stated, asked or options.ordering)
+    _agreed(name, "ordering", ordering, asked)
     if ordering == "nested":
         listed = healpix_base(nside).nest2ring(listed)
         order = np.argsort(listed)
         listed, rows = listed[order], rows[order]
-    frame = _card(name, header, "COORDSYS", _FRAMES)
-    said_by = "" if ordering == stated else " (from --ordering)"
+    stated_frame = _card(name, header, "COORDSYS", _FRAMES)
+    frame = _agreed(name, "frame", stated_frame, _file_option(name, "frame", options, _FRAMES))
+    said_by = "" if ordering == stated else f" (from --{'file-' if asked else ''}ordering)"
     layout = f"HEALPix Nside {nside}, {ordering.upper()}{said_by}, {coverage}, frame {FRAME_NAMES[frame]}"
     return MapSet(name, Sphere(nside, listed, frame), {k: v[rows] for k, v in columns.items()}, layout, header)
 
@@ -63,20 +72,56 @@ def check_nside(name: str, nside: Any) -> int:
     return int(float(nside))
 
 
-def _nside(name: str, stated: Any, full_length: int | None, options: ReadOptions) -> int:
-    if full_length is None:
+def stated_nside(name: str, header: Mapping[str, Any]) -> int | None:
+    stated = header.get("NSIDE", header.get("HPXNSIDE"))
+    return None if stated is None else check_nside(name, stated)
+
+
+def is_healpix_length(length: int) -> bool:
+    nside = math.isqrt(length // 12)
+    return 12 * nside**2 == length and nside.bit_count() == 1
+
+
+def _nside(name: str, stated: int | None, length: int, listed: bool, whole_sky: bool, options: ReadOptions) -> int:
+    if listed and (stated or not whole_sky):
         if stated is None and options.nside is None:
-            raise InputError(f"{name} is a partial map that does not state its Nside. Give it with --nside.")
-        return check_nside(name, options.nside if stated is None else stated)
-    nside = math.isqrt(full_length // 12) if stated is None else check_nside(name, stated)
-    if 12 * nside**2 != full_length:
+            raise InputError(
+                f"{name} is a partial map that does not state its Nside. Give it with --nside, or with "
+                f"--file-nside {Path(name).name}=N to analyse it at another."
+            )
+        return stated or check_nside(name, options.nside)
+    nside = stated or math.isqrt(length // 12)
+    if 12 * nside**2 != length:
         expected = "12·Nside²" if stated is None else f"the {12 * nside**2:,} of Nside {nside}"
-        raise InputError(f"{name} has {full_length:,} values, not {expected}, and no pixel numbers.")
+        raise InputError(f"{name} has {length:,} values, not {expected}, and no pixel numbers.")
     return check_nside(name, nside)
 
 
+def _stated_ordering(name: str, header: Mapping[str, Any]) -> str | None:
+    said = {_card(name, header, "ORDERING", _ORDERINGS)}
+    said |= {_card(name, header, key, _IS_NESTED) for key in ("NEST", "HPXNEST")}
+    if len(said - {None}) > 1:
+        raise InputError(f"{name} has one header card that says RING and another that says NESTED. Remove one.")
+    return next(iter(said - {None}), None)
+
+
+def _file_nside(name: str, options: ReadOptions) -> int | None:
+    asked = options.for_file("file_nside", name)
+    return None if asked is None else check_nside(name, asked)
+
+
+def _file_option(name: str, what: str, options: ReadOptions, meanings: Mapping[str, str | None]) -> str | None:
+    return _card(name, {f"--file-{what}": options.for_file(f"file_{what}", name)}, f"--file-{what}", meanings)
+
+
+def _agreed(name: str, what: str, stated: Any, asked: Any) -> Any:
+    if None not in (stated, asked) and stated != asked:
+        raise InputError(f"{name} states {stated}, and --file-{what} says {asked}. Correct the header or the option.")
+    return stated or asked
+
+
 def _card(name: str, header: Mapping[str, Any], key: str, meanings: Mapping[str, str | None]) -> str | None:
-    text = str(header.get(key) or "").strip().upper()
+    text = ("" if header.get(key) is None else str(header[key])).strip().upper()
     if text not in meanings:
         raise InputError(f"{name} has {key} = {header[key]!r}, which is not a HEALPix value.")
     return meanings[text]

@@ -1,30 +1,25 @@
 """Bringing a user's data, templates, mask and weights onto one set of pixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from os import PathLike
-from pathlib import Path
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from darksignal_cli.core.inputs import InputFile, Inputs
+from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.coverage import COVERAGE_COLUMNS, Coverage, mask_coverage, native_coverage
-from darksignal_cli.io.data import DataMap
-from darksignal_cli.io.healpix import check_nside
+from darksignal_cli.io.coverage import Coverage, coverage_columns, mask_coverage, native_coverage
+from darksignal_cli.io.data import DataMap, data_column, with_empty_pixels
+from darksignal_cli.io.healpix import FRAME_NAMES, check_nside
 from darksignal_cli.io.maps import MAX_NSIDE, Grid, MapSet, ReadOptions, Source
-from darksignal_cli.io.regrid import Regrid, check_compatible, coarsened
-from darksignal_cli.io.sources import read_source
-from darksignal_cli.io.templates import (
-    check_data_is_no_template,
-    informative_templates,
-    regrid_templates,
-    template_columns,
-)
+from darksignal_cli.io.reader import Reader
+from darksignal_cli.io.regrid import Regrid, check_compatible, resized
+from darksignal_cli.io.sources import expand
+from darksignal_cli.io.templates import TemplateFiles, TemplateStack, check_data_is_no_template, informative_templates
 from darksignal_cli.io.weights import WeightFile
 from darksignal_cli.io.world import is_world, stored_world
 
@@ -43,90 +38,73 @@ def load(
 ) -> Inputs:
     """Read paths or arrays onto their common footprint. `options` are the fields of `ReadOptions`.
 
-    An array is a HEALPix vector or a 2-D image. Give several templates as a list, or as a dict by name.
+    An array is a HEALPix vector or a 2-D image. Give several templates as a list, a dict by name, a folder or a glob.
     """
-    reader = _Reader(ReadOptions(**options))
-    data_maps, weight_maps = reader.read(data, "data"), reader.read(weights, "weights")
-    mask_maps, corrected_maps = reader.read(mask, "mask"), reader.read(corrected, "corrected")
-    listed: Sequence[Any] = (
-        templates if isinstance(templates, list | tuple) else [] if templates is None else [templates]
-    )
-    template_maps = [maps for source in listed if (maps := reader.read(source, "template"))]
-    if not template_maps and data_maps and is_world(data_maps):
-        template_maps = [data_maps]
-    if not template_maps:
-        raise InputError("No templates were given. Pass them with --templates FILE.")
-    frame = check_compatible(reader.maps)
+    reader = Reader(ReadOptions(**options))
+    sources = {"data": data, "weights": weights, "mask": mask, "corrected": corrected}
+    maps = {role: reader.read(source, role) for role, source in sources.items() if source is not None}
+    in_data = data is not None and not expand(templates) and is_world(maps["data"])
+    return _assemble(reader, maps, TemplateFiles(reader, expand(data if in_data else templates)))
 
-    masked = mask_coverage(mask_maps) if mask_maps else None
-    data_map, weight_file = _main_maps(data_maps, weight_maps, masked, template_maps, reader.options)
+
+def _assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) -> Inputs:
+    check_compatible(list(maps.values()))
+    mask = mask_coverage(maps["mask"]) if "mask" in maps else None
+    data_map, weight_file = _main_maps(maps.get("data"), maps.get("weights"), mask, templates, reader.options)
     mains: list[DataMap | WeightFile] = [each for each in (data_map, weight_file) if each]
-    if mains:
-        finest = Coverage(mains[0].maps.geometry, mains[0].coverage)
-    else:
-        finest = Coverage(template_maps[0].geometry, native_coverage(template_maps[0], masked, template_maps))
-    geometry = _working_grid(finest.geometry, [each.maps for each in mains], frame, reader.options)
+    anchor = mains[0].maps if mains else next(templates.maps())
+    others = [anchor, *maps.values()]
+    frame = check_compatible(others)
+    finest = Coverage(anchor.geometry, mains[0].coverage if mains else native_coverage(anchor, mask, templates.maps()))
+    geometry = _working_grid(anchor.geometry, [each.maps for each in mains], frame, reader.options)
+
+    notes = [note for each in others for note in _file_notes(each, geometry)]
+    stack = TemplateStack(anchor, geometry, [finest, mask] if mask else [finest])
+    for template_maps, columns in templates:
+        stack.add(template_maps, columns)
+        notes += _file_notes(template_maps, geometry)
+    frame = stack.shared_frame(others)
+    reader.check_options_were_used()
+    notes += [*templates.notes(), *(f"{each.maps.name}: read {each.description}." for each in mains)]
 
     coverage = finest.on(geometry)
-    chosen = [(maps, template_columns(maps, [m.column for m in mains if m.maps is maps])) for maps in template_maps]
-    columns, complete = regrid_templates(chosen, geometry, finest)
     conditions = {"have no coverage, no value or are masked": coverage > 0}
-    conditions |= {f"lack a template in {name}": present for name, present in complete.items()}
+    conditions |= {f"lack a template in {name}": present for name, present in stack.complete.items()}
     if weight_file:
         weighted = Coverage(weight_file.maps.geometry, weight_file.coverage).on(geometry) > 0
         conditions[f"have no weight in {weight_file.maps.name}"] = weighted
-    notes = [f"{each.maps.name}: read {each.description}." for each in mains]
-    names = ", ".join(maps.name for maps in reader.maps)
-    kept = _kept_pixels(conditions, len(columns), names, notes)
-    geometry = geometry.subset(kept)
+    names = ", ".join(dict.fromkeys([*(each.name for each in others), *stack.complete]))
+    kept = _kept_pixels(conditions, len(stack.columns), names, notes)
+    geometry = (replace(geometry, frame=frame) if isinstance(geometry, Sphere) else geometry).subset(kept)
 
-    sources = ", ".join(maps.name for maps in template_maps)
-    matrix, template_names, dropped = informative_templates({k: v[kept] for k, v in columns.items()}, sources)
+    columns = {name: values[kept] for name, values in stack.columns.items()}
+    matrix, template_names, dropped = informative_templates(columns, ", ".join(stack.complete))
     footprint = Footprint(geometry, matrix, template_names, coverage[kept])
-    notes = [*(_layout_note(maps, geometry) for maps in reader.maps), *notes, *dropped]
-    inputs = Inputs(footprint, notes=tuple(notes), files=tuple(reader.files))
+    inputs = Inputs(footprint, notes=tuple(dict.fromkeys([*notes, *dropped])), files=tuple(reader.files.values()))
     if weight_file:
         inputs = replace(inputs, weight_map=weight_file.on(geometry, footprint.weights))
     if data_map:
         inputs = _with_data(inputs, data_map, geometry)
-    if corrected_maps:
-        inputs = replace(inputs, corrected=_corrected_contrast(corrected_maps, geometry, inputs.survey))
+    if "corrected" in maps:
+        inputs = replace(inputs, corrected=_corrected_contrast(maps["corrected"], geometry, inputs.survey))
     return inputs
 
 
-@dataclass
-class _Reader:
-    """Reads each file once, however many roles it has."""
-
-    options: ReadOptions
-    maps: list[MapSet] = field(default_factory=list)
-    files: list[InputFile] = field(default_factory=list)
-    by_path: dict[Path, MapSet] = field(default_factory=dict)
-
-    def read(self, source: Source | None, role: str) -> MapSet | None:
-        if source is None:
-            return None
-        if isinstance(source, str | PathLike) and Path(source).resolve() in self.by_path:
-            return self.by_path[Path(source).resolve()]
-        maps, record = read_source(source, role, self.options)
-        self.maps.append(maps)
-        if record:
-            self.files.append(record)
-            self.by_path[record.path.resolve()] = maps
-        return maps
-
-
 def _main_maps(
-    data: MapSet | None, weights: MapSet | None, mask: Coverage | None, templates: list[MapSet], options: ReadOptions
+    data: MapSet | None, weights: MapSet | None, mask: Coverage | None, templates: TemplateFiles, options: ReadOptions
 ) -> tuple[DataMap | None, WeightFile | None]:
     data_map = weight_file = None
     if data:
-        coverage = native_coverage(data, mask, [weights, *templates] if weights else templates)
-        column, option = (None, "--data-column") if weights else (options.column, "--column")
-        data_map = DataMap.read(data, options.data_column or column, options.data_kind, coverage, option)
+        asked, option = (None, "--data-column") if weights else (options.column, "--column")
+        column = data_column(data, options.data_column or asked, option)
+        templates.taken.setdefault(data.name, []).append(column)
+        data = with_empty_pixels(data, column, mask) if options.missing == "empty" else data
+        coverage = native_coverage(data, mask, chain([weights] if weights else [], templates.maps()))
+        data_map = DataMap.read(data, column, coverage, options)
     if weights:
-        coverage = native_coverage(weights, mask, [data, *templates] if data else templates)
+        coverage = native_coverage(weights, mask, chain([data] if data else [], templates.maps()))
         weight_file = WeightFile.read(weights, options.column, options.kind, coverage)
+        templates.taken.setdefault(weights.name, []).append(weight_file.column)
     return data_map, weight_file
 
 
@@ -138,7 +116,7 @@ def _working_grid(anchor: Grid, mains: list[MapSet], frame: str | None, options:
     nside = available if options.nside is None else min(check_nside("--nside", options.nside), available)
     if nside > MAX_NSIDE:
         raise InputError(f"Maps are analysed at Nside {MAX_NSIDE} at most, not {nside}. Degrade them with --nside.")
-    return coarsened(replace(anchor, frame=frame), nside)
+    return resized(replace(anchor, frame=frame), nside)
 
 
 def _kept_pixels(conditions: dict[str, Flags], templates: int, names: str, notes: list[str]) -> Index:
@@ -161,12 +139,15 @@ def _kept_pixels(conditions: dict[str, Flags], templates: int, names: str, notes
     return np.flatnonzero(keep)
 
 
-def _layout_note(maps: MapSet, geometry: Grid) -> str:
-    change = ""
-    if isinstance(geometry, Sphere) and isinstance(maps.geometry, Sphere) and maps.geometry.nside != geometry.nside:
-        change = f"; {'degraded to' if maps.geometry.nside > geometry.nside else 'repeated at'} Nside {geometry.nside}"
-    coverage = "".join(f"; coverage in {name}" for name in COVERAGE_COLUMNS if name in maps.columns)
-    return f"{maps.name}: {maps.layout}{coverage}{change}."
+def _file_notes(maps: MapSet, geometry: Grid) -> list[str]:
+    changes = [f"coverage in {maps.coverage}"] if maps.coverage else []
+    if isinstance(geometry, Sphere) and isinstance(maps.geometry, Sphere):
+        if maps.geometry.nside != geometry.nside:
+            verb = "degraded to" if maps.geometry.nside > geometry.nside else "repeated at"
+            changes.append(f"{verb} Nside {geometry.nside}")
+        if len({maps.frame, geometry.frame} - {None}) > 1:
+            changes.append(f"rotated to {FRAME_NAMES[geometry.frame]}")
+    return ["; ".join([f"{maps.name}: {maps.layout}", *changes]) + ".", *maps.notes]
 
 
 def _with_data(inputs: Inputs, data: DataMap, geometry: Grid) -> Inputs:
@@ -182,7 +163,7 @@ def _with_data(inputs: Inputs, data: DataMap, geometry: Grid) -> Inputs:
 
 def _corrected_contrast(maps: MapSet, geometry: Grid, survey: Survey | None) -> Array:
     """A map corrected elsewhere: a density contrast, or the weights that give one."""
-    column = maps.column(None, ("WEIGHT", "CORRECTED"), COVERAGE_COLUMNS, "a file that holds that map alone")
+    column = maps.column(None, ("WEIGHT", "CORRECTED"), coverage_columns(maps), "a file that holds that map alone")
     values = Regrid(maps.geometry, geometry).mean(maps.columns[column])
     if missing := np.count_nonzero(np.isnan(values)):
         raise InputError(f"{maps.name}: {column} is missing in {missing:,} of the world's pixels.")

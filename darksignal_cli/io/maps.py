@@ -1,9 +1,9 @@
 """The maps of one file or array, before they are combined with any other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.io.options import ReadOptions as ReadOptions
 
 Source = str | PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 Grid = Sphere | Flat
@@ -23,28 +24,6 @@ MAX_IMAGE_SIDE = 4096
 MAX_TEMPLATES = 500
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user says about files that do not say it themselves."""
-
-    column: str | None = None
-    """The column of the main file: the weights if there are any, else the data."""
-    data_column: str | None = None
-    ordering: Literal["ring", "nested"] | None = None
-    nside: int | None = None
-    """The Nside of a partial map that states none. Finer maps are degraded to it."""
-    data_kind: Literal["counts", "contrast"] | None = None
-    kind: Literal["weight", "selection"] | None = None
-    pixels: ArrayLike | None = None
-    """The HEALPix pixel of each element, for arrays that cover part of the sky."""
-
-    def __post_init__(self) -> None:
-        choices = {"ordering": ("ring", "nested"), "data_kind": ("counts", "contrast"), "kind": ("weight", "selection")}
-        for name, allowed in choices.items():
-            if getattr(self, name) not in (None, *allowed):
-                raise InputError(f"{name} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
-
-
 @dataclass(frozen=True, eq=False)
 class MapSet:
     """Columns with upper-case names on ascending pixels, with NaN where a value is missing."""
@@ -54,10 +33,23 @@ class MapSet:
     columns: dict[str, Array]
     layout: str
     header: Mapping[str, Any] = field(default_factory=dict)
+    coverage: str | None = None
+    """The column that holds the observed fraction of each pixel."""
+    tracers: tuple[str, ...] = ()
+    """Columns that the layout says hold galaxies."""
+    withheld: tuple[str, ...] = ()
+    """Columns that are templates only if the user names them."""
+    kind: str | None = None
+    """What the layout says that its weights are: "weight", "selection", or "unknown" whatever their name."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def frame(self) -> str | None:
+        return self.geometry.frame if isinstance(self.geometry, Sphere) else None
 
     def column(self, asked: str | None, usual: tuple[str, ...], ignored: tuple[str, ...], option: str) -> str:
         """The column that was asked for, else one with a usual name, else the only one that could be meant."""
-        candidates = [name for name in self.columns if name not in ignored]
+        candidates = [name for name in self.columns if name not in (*ignored, self.coverage)]
         if asked is not None:
             if asked.upper() not in self.columns:
                 raise InputError(f"{self.name} has no column {asked!r}. It has: {', '.join(self.columns)}.")
@@ -65,9 +57,10 @@ class MapSet:
         for name in usual:
             if name in self.columns:
                 return name
+        candidates = [name for name in candidates if name in self.tracers] or candidates
         if len(candidates) != 1:
             raise InputError(
-                f"{self.name} has the columns {', '.join(self.columns)}, and none is named {usual[0]}. "
+                f"{self.name} has the columns {', '.join(candidates or self.columns)}, and none is named {usual[0]}. "
                 f"Choose one with {option}."
             )
         return candidates[0]
@@ -88,8 +81,22 @@ def image_maps(name: str, images: dict[str, Array], header: Mapping[str, Any]) -
     if len(shapes) != 1:
         raise InputError(f"{name} holds images of different shapes: {sorted(shapes)}.")
     rows, columns = shapes.pop()
-    if max(rows, columns) > MAX_IMAGE_SIDE:
-        raise InputError(f"{name} is {rows} × {columns} pixels; the limit is {MAX_IMAGE_SIDE} a side.")
+    check_image_size(name, (rows, columns))
     geometry = Flat((rows, columns), np.arange(rows * columns), periodic=header.get("PERIODIC") is True)
     layout = f"{rows} × {columns} image, {'periodic' if geometry.periodic else 'not periodic'}"
     return MapSet(name, geometry, {key: image.ravel() for key, image in images.items()}, layout, header)
+
+
+def check_image_size(name: str, shape: Sequence[int]) -> None:
+    if max(shape) > MAX_IMAGE_SIDE:
+        raise InputError(f"{name} is {shape[0]} × {shape[1]} pixels; the limit is {MAX_IMAGE_SIDE} a side.")
+
+
+def check_map_count(name: str, count: int) -> None:
+    # A few columns are pixel numbers, coverage or truth.
+    if count > MAX_TEMPLATES + 10:
+        raise InputError(f"{name} holds {count} maps; the limit is {MAX_TEMPLATES}.")
+
+
+def is_whole(values: Array) -> bool:
+    return bool(np.all(values == np.round(values), where=np.isfinite(values)))

@@ -1,5 +1,7 @@
 """Checking a HEALPix ordering against the map itself: real maps are smooth under the right one only."""
 
+from pathlib import Path
+
 import numpy as np
 
 from darksignal_cli.errors import InputError
@@ -31,7 +33,8 @@ def settle_ordering(
         return str(smoother)
     claim = "Its header says" if stated else "--ordering says"
     raise InputError(
-        f"{name}: {claim} {ordering.upper()}, but {hint}. If that is its ordering, pass --ordering {smoother}."
+        f"{name}: {claim} {ordering.upper()}, but {hint}. If that is its ordering, pass --ordering {smoother}, "
+        f"or for this file alone, --file-ordering {Path(name).name}={smoother}."
     )
 
 

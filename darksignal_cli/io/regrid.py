@@ -13,27 +13,41 @@ from darksignal_cli.io.healpix import FRAME_NAMES
 from darksignal_cli.io.maps import Grid, MapSet
 
 
+def check_same_grid(first: MapSet, other: MapSet) -> None:
+    if _image_shape(first) != _image_shape(other):
+        raise InputError(f"{first.name} ({first.layout}) and {other.name} ({other.layout}) are on different grids.")
+
+
+def can_overlay(first: MapSet, other: MapSet) -> bool:
+    return _image_shape(first) == _image_shape(other) and len({first.frame, other.frame} - {None}) < 2
+
+
 def check_compatible(maps: Sequence[MapSet]) -> str | None:
     """Refuse maps that cannot be overlaid, and return the frame that they share."""
-    first = maps[0]
     for other in maps[1:]:
-        grids = [each.geometry.shape if isinstance(each.geometry, Flat) else None for each in (first, other)]
-        if grids[0] != grids[1]:
-            raise InputError(f"{first.name} ({first.layout}) and {other.name} ({other.layout}) are on different grids.")
-    frames = {
-        each.geometry.frame: each.name for each in maps if isinstance(each.geometry, Sphere) and each.geometry.frame
-    }
+        check_same_grid(maps[0], other)
+    frames = {each.frame: each.name for each in maps if each.frame}
     if len(frames) > 1:
         found = ", and ".join(f"{name} is {FRAME_NAMES[frame]}" for frame, name in frames.items())
-        raise InputError(f"The maps are in different frames: {found}. Rotate them into one.")
+        raise InputError(
+            f"The maps are in different frames: {found}. Only templates are rotated, since resampling "
+            "would blur counts, weights or a mask. Make these in one frame."
+        )
     return next(iter(frames), None)
 
 
-def coarsened(geometry: Grid, nside: int | None) -> Grid:
-    """The pixels at `nside` that hold those of `geometry`."""
-    if isinstance(geometry, Flat) or nside is None or nside >= geometry.nside:
-        return geometry
-    return replace(geometry, nside=nside, pixels=np.unique(_parents(geometry, nside)))
+def resized(geometry: Sphere, nside: int) -> Sphere:
+    """The pixels at `nside` that overlap those of `geometry`."""
+    if nside <= geometry.nside:
+        return replace(geometry, nside=nside, pixels=np.unique(_parents(geometry, nside)))
+    return replace(geometry, nside=nside, pixels=np.sort(sub_pixels(geometry, nside).ravel()))
+
+
+def sub_pixels(geometry: Sphere, nside: int) -> Index:
+    """One row for each pixel, of the RING pixels that it holds at the finer `nside`."""
+    children = (nside // geometry.nside) ** 2
+    nested = healpix_base(geometry.nside).ring2nest(geometry.pixels)
+    return healpix_base(nside).nest2ring(nested[:, None] * children + np.arange(children))
 
 
 class Regrid:
@@ -47,9 +61,9 @@ class Regrid:
             self.children = max(source.nside // target.nside, 1) ** 2
             sources, targets = _parents(source, target.nside), _parents(target, source.nside)
         if self.children > 1:
-            self.source_rows, self.target_rows = _matches(sources, targets)
+            self.source_rows, self.target_rows = matching_rows(sources, targets)
         else:
-            self.target_rows, self.source_rows = _matches(targets, sources)
+            self.target_rows, self.source_rows = matching_rows(targets, sources)
 
     def total(self, values: Array) -> Array:
         """For counts: the sum over sub-pixels, where a missing one adds nothing."""
@@ -74,8 +88,12 @@ def _parents(geometry: Sphere, nside: int) -> Index:
     return healpix_base(nside).nest2ring(nested // (geometry.nside // nside) ** 2)
 
 
-def _matches(wanted: Index, ascending: Index) -> tuple[Index, Index]:
+def matching_rows(wanted: Index, ascending: Index) -> tuple[Index, Index]:
     """The rows of `wanted` that occur in `ascending`, and where."""
     found = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
     rows = np.flatnonzero(ascending[found] == wanted)
     return rows, found[rows]
+
+
+def _image_shape(maps: MapSet) -> tuple[int, int] | None:
+    return maps.geometry.shape if isinstance(maps.geometry, Flat) else None

@@ -1,49 +1,73 @@
 """Reading a path or an array as maps."""
 
+import glob
 import hashlib
-from collections.abc import Mapping
+import re
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
+from darksignal_cli.io.arrays import read_arrays, read_numpy
+from darksignal_cli.io.coverage import with_coverage_column
 from darksignal_cli.io.fits import read_fits
-from darksignal_cli.io.healpix import healpix_maps
-from darksignal_cli.io.maps import MapSet, ReadOptions, Source, as_float, image_maps
+from darksignal_cli.io.maps import MapSet, ReadOptions, Source
+
+MAP_SUFFIX = re.compile(r"\.(fits?|fts|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
 
 
 def read_source(source: Source, role: str, options: ReadOptions) -> tuple[MapSet, InputFile | None]:
+    maps = read_maps(source, role, options)
+    return maps, record_file(Path(source), role) if isinstance(source, str | PathLike) else None
+
+
+def read_maps(source: Source, role: str, options: ReadOptions) -> MapSet:
     if not isinstance(source, str | PathLike):
-        return _read_arrays(source, role, options), None
-    record = record_file(Path(source), role)
-    return read_fits(Path(source), options), record
+        maps = read_arrays(source, role, options)
+    elif first_bytes(Path(source)).startswith((b"\x93NUMPY", b"PK")):
+        maps = read_numpy(Path(source), options)
+    else:
+        maps = read_fits(Path(source), role, options)
+    return with_coverage_column(maps, options.coverage_column)
 
 
-def record_file(path: Path, role: str) -> InputFile:
+def first_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return InputFile(role, path.absolute(), hashlib.file_digest(file, "sha256").hexdigest())
+            return file.read(8)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def _read_arrays(source: Source, role: str, options: ReadOptions) -> MapSet:
-    """One map, or a mapping of names to maps. A map is a HEALPix vector or an image."""
-    name = f"The {role} array"
-    named = source if isinstance(source, Mapping) else {role: source}
-    try:
-        columns = {str(key).upper(): as_float(values) for key, values in named.items()}  # type: ignore[arg-type]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} does not hold numbers: {error}") from error
-    shapes = {values.shape for values in columns.values()}
-    if len(shapes) != 1 or len(next(iter(shapes))) not in (1, 2):
-        raise InputError(f"{name} must hold 1-D HEALPix maps or 2-D images of one shape, not {sorted(shapes)}.")
-    shape = shapes.pop()
-    if len(shape) == 2:
-        return image_maps(name, columns, {})
-    pixels = None if options.pixels is None else np.asarray(options.pixels, dtype=np.int64)
-    if pixels is not None and pixels.shape != shape:
-        raise InputError(f"{name} has {shape[0]:,} values for {pixels.size:,} pixels.")
-    return healpix_maps(name, pixels, columns, {}, options)
+def record_file(path: Path, role: str) -> InputFile:
+    first_bytes(path)
+    with path.open("rb") as file:
+        return InputFile(role, path.absolute(), hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def expand(sources: Source | Sequence[Source] | None, suffix: re.Pattern[str] = MAP_SUFFIX) -> list[Source]:
+    """Each source once, with a folder or glob replaced by its files in order of name."""
+    listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
+    found: dict[object, Source] = {}
+    for number, source in enumerate(listed):
+        if not isinstance(source, str | PathLike):
+            found[number] = source
+            continue
+        paths = [Path(source)]
+        if paths[0].is_dir():
+            names = glob.glob("*", root_dir=source)
+            paths = [Path(source, name) for name in names if suffix.search(name)]
+        elif not paths[0].exists() and re.search(r"[*?\[]", str(source)):
+            paths = [Path(name) for name in glob.glob(str(source))]
+        if not paths:
+            raise InputError(f"{source} holds or matches no file that can be read.")
+        for path in sorted(paths):
+            found.setdefault(path.resolve(), path)
+    return list(found.values())
+
+
+def file_label(name: str | PathLike[str]) -> str:
+    """A file's name without its folder and format, as the name of what it holds."""
+    return MAP_SUFFIX.sub("", Path(name).name).upper()

@@ -13,12 +13,15 @@ from darksignal_cli.core.inputs import WeightMap
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.coverage import COVERAGE_COLUMNS
+from darksignal_cli.io.coverage import coverage_columns
 from darksignal_cli.io.fits import write_fits
 from darksignal_cli.io.maps import Grid, MapSet
 from darksignal_cli.io.regrid import Regrid
 
-KIND_BY_COLUMN = {"WEIGHT": "weight", "WEIGHTS": "weight", "SELECTION": "selection"}
+KIND_BY_COLUMN = {
+    **dict.fromkeys(["WEIGHT_SYS", "WEIGHT_SYSTOT", "WEIGHT", "WEIGHTS"], "weight"),
+    "SELECTION": "selection",
+}
 
 
 def write_correction(
@@ -47,8 +50,10 @@ class WeightFile:
 
     @classmethod
     def read(cls, maps: MapSet, asked: str | None, kind: str | None, coverage: Array) -> Self:
-        column = maps.column(asked, tuple(KIND_BY_COLUMN), COVERAGE_COLUMNS, "--column")
-        kind = kind or KIND_BY_COLUMN.get(column)
+        column = maps.column(asked, tuple(KIND_BY_COLUMN), coverage_columns(maps), "--column")
+        if kind and maps.kind not in (None, "unknown", kind):
+            raise InputError(f"{maps.name} holds a {maps.kind} by its layout ({maps.layout}). Leave out --kind {kind}.")
+        kind = kind or (None if maps.kind == "unknown" else maps.kind or KIND_BY_COLUMN.get(column))
         if kind is None:
             raise InputError(
                 f"{maps.name} does not say whether {column} holds weights or their inverse, a selection function. "

@@ -53,7 +53,6 @@ BAD_DATA = {
     "different grids": lambda small, path: fits.writeto(path, np.arange(400.0).reshape(20, 20)),
 }
 BAD_TEMPLATES = {
-    "different frames": saved(lambda s: s.templates, coord="C"),
     "do not overlap": saved(lambda s: {"DUST": np.where(s.observed, np.nan, s.templates["DUST"])}),
     "SEEING is NaN": saved(lambda s: s.templates | {"SEEING": s.counts * np.nan}),
     "every template is constant": saved(lambda s: {"DUST": np.ones(len(s.counts))}),

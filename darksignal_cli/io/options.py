@@ -1,0 +1,73 @@
+"""What the user says about files that do not say it themselves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from darksignal_cli.errors import InputError
+
+CHOICES = {
+    "ordering": ("ring", "nested"),
+    "data_kind": ("counts", "density", "contrast"),
+    "kind": ("weight", "selection"),
+    "missing": ("empty", "unobserved"),
+}
+BY_FILE = ("file_ordering", "file_nside", "file_frame")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    column: str | None = None
+    """The column of the main file: the weights if there are any, else the data."""
+    data_column: str | None = None
+    coverage_column: str | None = None
+    ordering: Literal["ring", "nested"] | None = None
+    nside: int | None = None
+    """The Nside of a partial map that states none, and of a catalogue's pixels. Finer maps are degraded to it."""
+    data_kind: Literal["counts", "density", "contrast"] | None = None
+    kind: Literal["weight", "selection"] | None = None
+    missing: Literal["empty", "unobserved"] | None = None
+    """What a pixel is that the mask covers and a map of counts leaves out."""
+    pixels: ArrayLike | None = None
+    """The HEALPix pixel of each element, for arrays that cover part of the sky."""
+    use_templates: Sequence[str] = ()
+    exclude_templates: Sequence[str] = ()
+    depth_magnitudes: bool = False
+    file_ordering: Mapping[str, str] = field(default_factory=dict)
+    """By file name, folder or glob, as are the next two."""
+    file_nside: Mapping[str, int | str] = field(default_factory=dict)
+    file_frame: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, allowed in CHOICES.items():
+            if getattr(self, name) not in (None, *allowed):
+                raise InputError(f"{name} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
+        for name in ("use_templates", "exclude_templates"):
+            object.__setattr__(self, name, _names(getattr(self, name)))
+
+    def for_file(self, option: str, name: str) -> Any:
+        """What one of the BY_FILE options says of the file `name`, if anything."""
+        said = {str(value).lower() for key, value in getattr(self, option).items() if _names_file(key, name)}
+        if len(said) > 1:
+            raise InputError(f"--{option.replace('_', '-')} gives {name} both {' and '.join(sorted(said))}.")
+        return next(iter(said), None)
+
+    def check_files_exist(self, names: Sequence[str]) -> None:
+        for option in BY_FILE:
+            for key in getattr(self, option):
+                if not any(_names_file(key, name) for name in names):
+                    raise InputError(f"--{option.replace('_', '-')} names {key}, which is none of the maps read.")
+
+
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    joined = given if isinstance(given, str) else ",".join(given)
+    return tuple(name.strip().upper() for name in joined.split(",") if name.strip())
+
+
+def _names_file(key: str, name: str) -> bool:
+    path, wanted = Path(name).absolute(), Path(key).absolute()
+    return wanted in (path, path.parent) or fnmatchcase(path.name, str(key)) or fnmatchcase(str(path), str(wanted))

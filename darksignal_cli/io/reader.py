@@ -1,0 +1,45 @@
+"""Reading each file once, however many roles it has."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+
+from darksignal_cli.core.inputs import InputFile
+from darksignal_cli.errors import InputError
+from darksignal_cli.io.maps import MapSet, ReadOptions, Source
+from darksignal_cli.io.sources import read_maps, record_file
+
+# Beyond this many values, a template file is forgotten once it is degraded: DES has a hundred at Nside 4096.
+REMEMBERED_VALUES = 30_000_000
+
+
+@dataclass
+class Reader:
+    options: ReadOptions
+    files: dict[Path, InputFile] = field(default_factory=dict)
+    _maps: dict[tuple[Path, bool], MapSet] = field(default_factory=dict)
+    _coverages: dict[str, str | None] = field(default_factory=dict)
+
+    def read(self, source: Source, role: str) -> MapSet:
+        # A very fine mask is averaged on reading in its own way.
+        key = (Path(source).resolve(), role == "mask") if isinstance(source, str | PathLike) else None
+        if key in self._maps:
+            return self._maps[key]
+        maps = read_maps(source, role, self.options)
+        self._coverages[maps.name] = maps.coverage
+        if key:
+            self.record(Path(maps.name), role)
+            held = sum(len(each.geometry.pixels) * (len(each.columns) + 1) for each in (maps, *self._maps.values()))
+            if role != "template" or held < REMEMBERED_VALUES or not self._maps:
+                self._maps[key] = maps
+        return maps
+
+    def record(self, path: Path, role: str) -> None:
+        if path.resolve() not in self.files:
+            self.files[path.resolve()] = record_file(path, role)
+
+    def check_options_were_used(self) -> None:
+        self.options.check_files_exist(list(self._coverages))
+        asked = self.options.coverage_column
+        if asked and asked.upper() not in self._coverages.values():
+            raise InputError(f"--coverage-column names {asked}, which is in none of {', '.join(self._coverages)}.")
