@@ -1,8 +1,8 @@
 """The split decomposition and the transfer by scale, where the truth is known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,12 +12,17 @@ from darksignal_cli.core.survey import World
 from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.runner import Runner, one_thread
 from darksignal_cli.experiments.scene import Scene, Source, check_mocks
-from darksignal_cli.geometry.bands import Band, log_bands
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.bands import Band
+from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.methods.method import Method, MethodLike, as_method
 from darksignal_cli.metrics.band_response import BandResponse, BandResult, band_power
 from darksignal_cli.metrics.decomposition import Decomposition, Transfer, block_grams, estimate, split_gram
-from darksignal_cli.metrics.jackknife import Sums, leave_one_out, pooled
+from darksignal_cli.metrics.jackknife import Jackknife, Sums, leave_one_out, pooled
+from darksignal_cli.metrics.ranking import aggregate_loss
+from darksignal_cli.metrics.scale_transfer import transfer_bands
+from darksignal_cli.metrics.structure import aperture_flux, pair_products
+from darksignal_cli.simulation.flat_world import FlatWorld
 from darksignal_cli.simulation.matched_sky import Assumptions
 from darksignal_cli.simulation.sky import SkySummary
 
@@ -51,12 +56,26 @@ class Decomposed(Outcome, Result):
     mocks: int
     """0 for a stored world, whose intervals come from leaving out spatial blocks."""
     sky: SkySummary | None
+    loss: Estimate
+    """leakage² + (1 − transfer)² + unexplained, for ranking only."""
+    two_point_ratio: Estimate | None
+    """On a flat grid."""
+    aperture_flux: Estimate | None
+    """On freshly drawn worlds whose signal has events."""
 
 
 def measure(world: World, corrected: Array, bands: Sequence[Band]) -> dict[str, Array]:
     """The sums over one world from which an `Outcome` follows."""
     power = band_power(world.survey.footprint, bands, [world.signal, world.noise, corrected])
     return {"split": split_gram(world, corrected), "power": power}
+
+
+def measure_structure(world: World, corrected: Array, events: Index | None) -> dict[str, Array]:
+    """The (corrected, true) sums behind whichever of the two structure ratios this world has."""
+    sums = {} if events is None else {"aperture_flux": aperture_flux(world, corrected, events)}
+    if isinstance(world.survey.geometry, Flat):
+        sums["two_point_ratio"] = pair_products(world, corrected)
+    return sums
 
 
 def decompose(
@@ -74,15 +93,13 @@ def decompose(
     """
     check_mocks(mocks)
     scene = Scene.of(source, assume, seed)
-    bands = log_bands(scene.footprint.geometry)
+    bands = transfer_bands(scene.footprint.geometry)
     stored, corrected = (scene.inputs.world, scene.inputs.corrected) if scene.inputs else (None, None)
     if corrected is not None:
         if stored is None or method is not None:
             raise InputError("--corrected needs the WORLD file that `simulate` wrote, and takes no --method.")
-        outcome = Outcome.of(_by_block(stored, corrected, bands), bands)
-        return Decomposed(
-            *scene.record(), **vars(outcome), method="the map given", contamination="stored", mocks=0, sky=None
-        )
+        terms = _terms(_by_block(stored, corrected, bands), bands)
+        return Decomposed(*scene.record(), **terms, method="the map given", contamination="stored", mocks=0, sky=None)
 
     method = as_method(method or "linear")
     if stored:
@@ -93,7 +110,7 @@ def decompose(
         sums = pooled(pool.map(_trial, range(mocks), "Decomposing"))
     return Decomposed(
         *scene.record(method=method.describe(), mocks=mocks),
-        **vars(Outcome.of(sums, bands)),
+        **_terms(sums, bands),
         method=method.label,
         contamination="stored" if stored else scene.contamination,
         mocks=0 if stored else mocks,
@@ -104,7 +121,19 @@ def decompose(
 def _trial(shared: tuple[Scene, Method, Sequence[Band]], index: int) -> Sums:
     scene, method, bands = shared
     world = scene.world(index)
-    return measure(world, method.correct(world, child_seed(scene.seed, index)).corrected, bands)
+    corrected = method.correct(world, child_seed(scene.seed, index)).corrected
+    events = scene.source.event_rows(scene.seed, index) if isinstance(scene.source, FlatWorld) else None
+    return measure(world, corrected, bands) | measure_structure(world, corrected, events)
+
+
+def _terms(sums: Sums, bands: Sequence[Band]) -> dict[str, Any]:
+    parts = Decomposition.of(sums["split"])
+    loss = aggregate_loss(parts.leakage.rows if parts.leakage else 0.0, parts.total.rows, parts.unexplained.rows)
+    ratios = {
+        name: Jackknife(sums[name][:, 0] / sums[name][:, 1]).estimate() if name in sums else None
+        for name in ("two_point_ratio", "aperture_flux")
+    }
+    return vars(Outcome.of(sums, bands)) | ratios | {"loss": Jackknife(loss).estimate()}
 
 
 def _by_block(world: World, corrected: Array, bands: Sequence[Band]) -> Sums:
@@ -114,4 +143,8 @@ def _by_block(world: World, corrected: Array, bands: Sequence[Band]) -> Sums:
     maps = np.array([footprint.span.centre(each) for each in (world.signal, world.noise, corrected)])
     kept = [True, *(blocks != block for block in np.unique(blocks))]
     power = np.array([band_power(footprint, bands, maps * each) for each in kept])
-    return {"split": leave_one_out(block_grams(world, corrected, blocks)), "power": power}
+    sums = {"split": leave_one_out(block_grams(world, corrected, blocks)), "power": power}
+    if isinstance(footprint.geometry, Flat):
+        pairs = [pair_products(replace(world, signal=maps[0] * each), maps[2] * each) for each in kept]
+        sums["two_point_ratio"] = np.array(pairs)
+    return sums

@@ -74,10 +74,16 @@ def decomposition_document(result: Decomposed) -> Document:
         f"on {result.mocks} mocks with {result.contamination} contamination" if result.mocks else "on the stored world"
     )
     bands = [(b.band.label, *map(interval, (b.transfer, b.added_power, b.power_bias))) for b in result.bands]
+    others = {
+        "Aggregate loss (for ranking only)": result.loss,
+        "Two-point ratio": result.two_point_ratio,
+        "Aperture flux of events": result.aperture_flux,
+    }
+    terms = [*_outcome_rows(result), *((name, interval(term)) for name, term in others.items() if term)]
     return Document(
         f"{result.method} keeps {number(result.transfer.total.value)} of the signal{removed}, {over}.",
         [
-            Table("Split decomposition", ["Term", "Estimate"], _outcome_rows(result)),
+            Table("Split decomposition", ["Term", "Estimate"], terms),
             Table("By scale", ["Band", "Transfer", "Added power", "Power bias"], bands, INTERVALS),
             Notes("Not tested", [GRADE_IT]),
             input_notes(result, result.sky),
