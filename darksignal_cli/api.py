@@ -15,7 +15,7 @@ from darksignal_cli.experiments.decompose import decompose
 from darksignal_cli.experiments.inject import inject
 from darksignal_cli.experiments.runner import Runner
 from darksignal_cli.experiments.simulate import simulate
-from darksignal_cli.io.load import load
+from darksignal_cli.io.load import load, load_bins
 from darksignal_cli.io.spectrum import read_spectrum
 from darksignal_cli.methods.method import Method
 from darksignal_cli.methods.registry import list_methods
@@ -47,6 +47,7 @@ __all__ = [
     "inject",
     "list_methods",
     "load",
+    "load_bins",
     "read_spectrum",
     "simulate",
 ]

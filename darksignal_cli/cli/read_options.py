@@ -34,6 +34,13 @@ class FileOptions:
     coverage_column: Annotated[
         str | None, Option(metavar="NAME", help="The observed fraction of each pixel. Default: FRACAREA.")
     ] = None
+    position_columns: Annotated[
+        str | None, Option(metavar="RA,DEC", help="A catalogue's position columns, in degrees.")
+    ] = None
+    object_weight: Annotated[
+        str | None,
+        Option(metavar="FORMULA", help="A catalogue's completeness weight: columns joined by * and /, or none."),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,12 @@ class ReadOptions(FileOptions):
         bool | None, Option("--depth-magnitudes", help="Turn a DESI pixweight file's depths into magnitudes.")
     ] = None
     mask: Annotated[Path | None, Option(metavar="FILE", help="0 where masked; else 1, or the covered fraction.")] = None
+    randoms: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A catalogue's randoms: a file, folder or glob. Repeatable.")
+    ] = None
+    random_weight: Annotated[str | None, Option(metavar="FORMULA", help="As --object-weight, for the randoms.")] = None
+    zbins: Annotated[str | None, Option(metavar="Z,Z,…", help="The edges of a catalogue's redshift bins.")] = None
+    z_column: Annotated[str | None, Option(metavar="NAME", help="Its redshift column. Default: Z.")] = None
     data_kind: Annotated[
         Literal["counts", "density", "contrast"] | None,
         Option(help="What the data are, where their values do not show it."),

@@ -1,10 +1,11 @@
 """A user's maps once they are read, with the record of how."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from darksignal_cli.core.survey import Footprint, Survey, World
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Index
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,5 @@ class Inputs:
     """The noise variance in a fully covered pixel, where a file records it."""
     notes: tuple[str, ...] = ()
     files: tuple[InputFile, ...] = field(default=())
+    regions: Mapping[str, Index] = field(default_factory=dict)
+    """The footprint's rows in each imaging region, where the user named regions."""

@@ -41,7 +41,10 @@ class DataMap:
             raise InputError(f"{maps.name} has no pixel inside the mask or coverage: they do not overlap.")
         if np.ptp(values) == 0:
             raise InputError(f"{maps.name}: {column} is {values[0]:g} in every pixel.")
-        kind, whole, covered = options.data_kind, is_whole(values), coverage[finite & (coverage > 0)]
+        kind, covered = options.data_kind, coverage[finite & (coverage > 0)]
+        if maps.pixelised and kind not in (None, "counts"):
+            raise InputError(f"{maps.name} is a catalogue, which gives counts. Leave out --data-kind {kind}.")
+        whole = not maps.pixelised.weighted if maps.pixelised else is_whole(values)
         is_counts = _is_counts(maps.name, column, values, whole, kind)
         if kind == "density":
             whole, maps = False, replace(maps, columns=maps.columns | {column: maps.columns[column] * coverage})
@@ -57,7 +60,8 @@ class DataMap:
             return f"{self.column} as a density, already divided by the coverage"
         if not self.is_counts:
             return f"{self.column} as a density contrast"
-        return f"{self.column} as {'counts' if self.is_whole else 'weighted counts, since they are not whole numbers'}"
+        weighted = "weighted counts" + ("" if self.maps.pixelised else ", since they are not whole numbers")
+        return f"{self.column} as {'counts' if self.is_whole else weighted}"
 
     def on(self, geometry: Grid) -> Array:
         regrid, values = Regrid(self.maps.geometry, geometry), self.maps.columns[self.column]
@@ -66,6 +70,15 @@ class DataMap:
             if self.is_counts
             else regrid.mean(values, self.coverage)
         )
+
+    def with_shot_noise(self, footprint: Footprint, geometry: Grid) -> tuple[Footprint, float | None]:
+        """The footprint with each pixel's shot noise, and the noise of a full one, where a catalogue gave them."""
+        if self.maps.pixelised is None or self.maps.pixelised.dispersion is None:
+            return footprint, None
+        dispersion = Regrid(self.maps.geometry, geometry).mean(self.maps.pixelised.dispersion, self.coverage)
+        typical = 1.0 if self.is_whole else float(np.average(dispersion, weights=footprint.weights))
+        density = self.on(geometry).sum() / footprint.weights.sum()
+        return replace(footprint, noise_scale=dispersion / typical), float(typical / density)
 
     def survey(self, footprint: Footprint, values: Array) -> Survey:
         self._check_no_blank_region(footprint, values)
@@ -76,7 +89,7 @@ class DataMap:
     def _check_no_blank_region(self, footprint: Footprint, values: Array) -> None:
         """An empty pixel is data, but a whole empty region is sky that the file pads with a constant."""
         patches = len(values) / 16
-        if self.is_counts and self.is_whole:
+        if self.is_counts and (self.is_whole or self.maps.pixelised):
             patches = min(patches, values.sum() / GALAXIES_PER_PATCH)
         blocks = footprint.geometry.blocks(max(int(patches), 1))
         area = np.bincount(blocks, footprint.weights)
@@ -89,8 +102,10 @@ class DataMap:
                 )
 
 
-def data_column(maps: MapSet, asked: str | None, option: str) -> str:
-    return maps.column(asked, DATA_COLUMNS, coverage_columns(maps), option)
+def data_column(maps: MapSet, asked: str | None, option: str, regions: str) -> str:
+    if maps.pixelised and asked:
+        raise InputError(f"{maps.name} is a catalogue, so it takes no {option}. --object-weight weights its objects.")
+    return maps.column(asked, DATA_COLUMNS, (*coverage_columns(maps), regions, "RA", "DEC"), option)
 
 
 def with_empty_pixels(maps: MapSet, column: str, mask: Coverage | None) -> MapSet:

@@ -10,7 +10,7 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
-from darksignal_cli.io.maps import MAX_FILE_NSIDE, MapSet, ReadOptions
+from darksignal_cli.io.maps import MAX_FILE_NSIDE, MAX_NSIDE, MapSet, ReadOptions
 from darksignal_cli.io.ordering import settle_ordering
 
 FRAME_NAMES = {"G": "Galactic", "C": "equatorial", "E": "ecliptic", None: "not stated"}
@@ -51,7 +51,7 @@ def healpix_maps(
         raise InputError(f"{name} lists pixel {listed[1:][repeated][0]} more than once.")
 
     stated, asked = _stated_ordering(name, header), _file_option(name, "ordering", options, _ORDERINGS)
-    ordering = settle_ordering(name, nside, listed, rows, columns, stated, asked or options.ordering)
+    ordering = settle_ordering(name, nside, listed, rows, columns, stated, asked or options.ordering, bool(asked))
     _agreed(name, "ordering", ordering, asked)
     if ordering == "nested":
         listed = healpix_base(nside).nest2ring(listed)
@@ -70,6 +70,13 @@ def check_nside(name: str, nside: Any) -> int:
     if float(nside) > MAX_FILE_NSIDE:
         raise InputError(f"{name} has Nside {nside}; the limit is {MAX_FILE_NSIDE}.")
     return int(float(nside))
+
+
+def check_working_nside(asked: int | None, available: int) -> int:
+    nside = available if asked is None else min(check_nside("--nside", asked), available)
+    if nside > MAX_NSIDE:
+        raise InputError(f"Maps are analysed at Nside {MAX_NSIDE} at most, not {nside}. Degrade them with --nside.")
+    return nside
 
 
 def stated_nside(name: str, header: Mapping[str, Any]) -> int | None:

@@ -1,176 +1,74 @@
-"""Bringing a user's data, templates, mask and weights onto one set of pixels."""
+"""Reading a user's maps and catalogues, as one sample or as one for each redshift bin."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from darksignal_cli.core.inputs import Inputs
-from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Flags, Index
-from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.coverage import Coverage, coverage_columns, mask_coverage, native_coverage
-from darksignal_cli.io.data import DataMap, data_column, with_empty_pixels
-from darksignal_cli.io.healpix import FRAME_NAMES, check_nside
-from darksignal_cli.io.maps import MAX_NSIDE, Grid, MapSet, ReadOptions, Source
+from darksignal_cli.io.assemble import assemble
+from darksignal_cli.io.catalogue.objects import Catalogue
+from darksignal_cli.io.catalogue.reading import catalogue_maps
+from darksignal_cli.io.maps import ReadOptions, Source
 from darksignal_cli.io.reader import Reader
-from darksignal_cli.io.regrid import Regrid, check_compatible, resized
 from darksignal_cli.io.sources import expand
-from darksignal_cli.io.templates import TemplateFiles, TemplateStack, check_data_is_no_template, informative_templates
-from darksignal_cli.io.weights import WeightFile
-from darksignal_cli.io.world import is_world, stored_world
+from darksignal_cli.io.templates import TemplateFiles
+from darksignal_cli.io.world import is_world
 
-MIN_PIXELS = 100
-MIN_PIXELS_PER_TEMPLATE = 10
+Sources = Source | Sequence[Source] | None
+ROLES = ("weights", "mask", "corrected")
 
 
 def load(
     data: Source | None = None,
-    templates: Source | Sequence[Source] | None = None,
+    templates: Sources = None,
     *,
     mask: Source | None = None,
     weights: Source | None = None,
     corrected: Source | None = None,
+    randoms: Sources = None,
     **options: Any,
 ) -> Inputs:
     """Read paths or arrays onto their common footprint. `options` are the fields of `ReadOptions`.
 
     An array is a HEALPix vector or a 2-D image. Give several templates as a list, a dict by name, a folder or a glob.
+    The data and the weights may be catalogues.
     """
-    reader = Reader(ReadOptions(**options))
+    first, *rest = _bins(ReadOptions(**options)).values()
+    if rest:
+        raise InputError("Only audit, controls and correct take several bins (in Python, load_bins). Give one.")
     sources = {"data": data, "weights": weights, "mask": mask, "corrected": corrected}
-    maps = {role: reader.read(source, role) for role, source in sources.items() if source is not None}
-    in_data = data is not None and not expand(templates) and is_world(maps["data"])
-    return _assemble(reader, maps, TemplateFiles(reader, expand(data if in_data else templates)))
+    return _load(Reader(first), sources, templates, randoms)
 
 
-def _assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) -> Inputs:
-    check_compatible(list(maps.values()))
-    mask = mask_coverage(maps["mask"]) if "mask" in maps else None
-    data_map, weight_file = _main_maps(maps.get("data"), maps.get("weights"), mask, templates, reader.options)
-    mains: list[DataMap | WeightFile] = [each for each in (data_map, weight_file) if each]
-    anchor = mains[0].maps if mains else next(templates.maps())
-    others = [anchor, *maps.values()]
-    frame = check_compatible(others)
-    finest = Coverage(anchor.geometry, mains[0].coverage if mains else native_coverage(anchor, mask, templates.maps()))
-    geometry = _working_grid(anchor.geometry, [each.maps for each in mains], frame, reader.options)
-
-    notes = [note for each in others for note in _file_notes(each, geometry)]
-    stack = TemplateStack(anchor, geometry, [finest, mask] if mask else [finest])
-    for template_maps, columns in templates:
-        stack.add(template_maps, columns)
-        notes += _file_notes(template_maps, geometry)
-    frame = stack.shared_frame(others)
-    reader.check_options_were_used()
-    notes += [*templates.notes(), *(f"{each.maps.name}: read {each.description}." for each in mains)]
-
-    coverage = finest.on(geometry)
-    conditions = {"have no coverage, no value or are masked": coverage > 0}
-    conditions |= {f"lack a template in {name}": present for name, present in stack.complete.items()}
-    if weight_file:
-        weighted = Coverage(weight_file.maps.geometry, weight_file.coverage).on(geometry) > 0
-        conditions[f"have no weight in {weight_file.maps.name}"] = weighted
-    names = ", ".join(dict.fromkeys([*(each.name for each in others), *stack.complete]))
-    kept = _kept_pixels(conditions, len(stack.columns), names, notes)
-    geometry = (replace(geometry, frame=frame) if isinstance(geometry, Sphere) else geometry).subset(kept)
-
-    columns = {name: values[kept] for name, values in stack.columns.items()}
-    matrix, template_names, dropped = informative_templates(columns, ", ".join(stack.complete))
-    footprint = Footprint(geometry, matrix, template_names, coverage[kept])
-    inputs = Inputs(footprint, notes=tuple(dict.fromkeys([*notes, *dropped])), files=tuple(reader.files.values()))
-    if weight_file:
-        inputs = replace(inputs, weight_map=weight_file.on(geometry, footprint.weights))
-    if data_map:
-        inputs = _with_data(inputs, data_map, geometry)
-    if "corrected" in maps:
-        inputs = replace(inputs, corrected=_corrected_contrast(maps["corrected"], geometry, inputs.survey))
-    return inputs
+def load_bins(data: Source | None = None, templates: Sources = None, **options: Any) -> dict[str, Inputs]:
+    """As `load`, for each bin of `zbins` or `bin_columns`, by name. With neither, the one name is empty."""
+    sources = {"data": data} | {role: options.pop(role, None) for role in ROLES}
+    randoms = options.pop("randoms", None)
+    reader = Reader(ReadOptions(**options))
+    bins = _bins(reader.options)
+    return {name: _load(replace(reader, options=each), sources, templates, randoms) for name, each in bins.items()}
 
 
-def _main_maps(
-    data: MapSet | None, weights: MapSet | None, mask: Coverage | None, templates: TemplateFiles, options: ReadOptions
-) -> tuple[DataMap | None, WeightFile | None]:
-    data_map = weight_file = None
-    if data:
-        asked, option = (None, "--data-column") if weights else (options.column, "--column")
-        column = data_column(data, options.data_column or asked, option)
-        templates.taken.setdefault(data.name, []).append(column)
-        data = with_empty_pixels(data, column, mask) if options.missing == "empty" else data
-        coverage = native_coverage(data, mask, chain([weights] if weights else [], templates.maps()))
-        data_map = DataMap.read(data, column, coverage, options)
-    if weights:
-        coverage = native_coverage(weights, mask, chain([data] if data else [], templates.maps()))
-        weight_file = WeightFile.read(weights, options.column, options.kind, coverage)
-        templates.taken.setdefault(weights.name, []).append(weight_file.column)
-    return data_map, weight_file
-
-
-def _working_grid(anchor: Grid, mains: list[MapSet], frame: str | None, options: ReadOptions) -> Grid:
-    """The anchor's pixels, at the coarsest Nside of the data, the weights and --nside."""
-    if not isinstance(anchor, Sphere):
-        return anchor
-    available = min([anchor.nside, *(each.geometry.nside for each in mains if isinstance(each.geometry, Sphere))])
-    nside = available if options.nside is None else min(check_nside("--nside", options.nside), available)
-    if nside > MAX_NSIDE:
-        raise InputError(f"Maps are analysed at Nside {MAX_NSIDE} at most, not {nside}. Degrade them with --nside.")
-    return resized(replace(anchor, frame=frame), nside)
-
-
-def _kept_pixels(conditions: dict[str, Flags], templates: int, names: str, notes: list[str]) -> Index:
-    """The rows that meet every condition. The pixels that each one costs go into `notes`."""
-    keep = np.ones_like(next(iter(conditions.values())))
-    losses = []
-    for reason, met in conditions.items():
-        if lost := np.count_nonzero(keep & ~met):
-            losses.append(f"{lost:,} that {reason}")
-        keep &= met
-    dropped = f" Dropped {'; '.join(losses)}." if losses else ""
-    needed = max(MIN_PIXELS, MIN_PIXELS_PER_TEMPLATE * templates)
-    if not keep.any():
-        raise InputError(f"The footprints of {names} do not overlap.{dropped}")
-    if keep.sum() < needed:
+def _bins(options: ReadOptions) -> dict[str, ReadOptions]:
+    if options.bin_columns and (options.zbins or options.column or options.data_column):
         raise InputError(
-            f"Too few pixels: {names} share {keep.sum()}, and {templates} templates need {needed}.{dropped}"
+            "--bin-columns names the column of each bin, so it takes no --zbins, --column or --data-column."
         )
-    notes.append(f"Kept {keep.sum():,} pixels.{dropped}")
-    return np.flatnonzero(keep)
+    if options.bin_columns:
+        return {name: replace(options, column=name, data_column=name) for name in options.bin_columns}
+    by_redshift = {f"z{low:g}-{high:g}": replace(options, zbins=(low, high)) for low, high in pairwise(options.zbins)}
+    return by_redshift or {"": options}
 
 
-def _file_notes(maps: MapSet, geometry: Grid) -> list[str]:
-    changes = [f"coverage in {maps.coverage}"] if maps.coverage else []
-    if isinstance(geometry, Sphere) and isinstance(maps.geometry, Sphere):
-        if maps.geometry.nside != geometry.nside:
-            verb = "degraded to" if maps.geometry.nside > geometry.nside else "repeated at"
-            changes.append(f"{verb} Nside {geometry.nside}")
-        if len({maps.frame, geometry.frame} - {None}) > 1:
-            changes.append(f"rotated to {FRAME_NAMES[geometry.frame]}")
-    return ["; ".join([f"{maps.name}: {maps.layout}", *changes]) + ".", *maps.notes]
-
-
-def _with_data(inputs: Inputs, data: DataMap, geometry: Grid) -> Inputs:
-    footprint, values = inputs.footprint, data.on(geometry)
-    if np.ptp(values) == 0:
-        raise InputError(f"{data.maps.name}: {data.column} is {values[0]:g} in every pixel that the maps share.")
-    survey = data.survey(footprint, values)
-    for same in (values, survey.values):
-        check_data_is_no_template(footprint.templates, footprint.template_names, same, data.maps.name)
-    world = stored_world(data.maps, survey, geometry)
-    return replace(inputs, survey=survey, world=world, noise=data.maps.header.get("DSNOISE") if world else None)
-
-
-def _corrected_contrast(maps: MapSet, geometry: Grid, survey: Survey | None) -> Array:
-    """A map corrected elsewhere: a density contrast, or the weights that give one."""
-    column = maps.column(None, ("WEIGHT", "CORRECTED"), coverage_columns(maps), "a file that holds that map alone")
-    values = Regrid(maps.geometry, geometry).mean(maps.columns[column])
-    if missing := np.count_nonzero(np.isnan(values)):
-        raise InputError(f"{maps.name}: {column} is missing in {missing:,} of the world's pixels.")
-    if column == "WEIGHT" and survey:
-        return (1 + survey.values) * values * np.average(1 / values, weights=survey.weights) - 1
-    if survey and survey.multiplicative and values.min() >= 0:
-        raise InputError(
-            f"{maps.name}: {column} is never negative, so it is not a density contrast. Name weights WEIGHT."
-        )
-    return values
+def _load(reader: Reader, sources: dict[str, Source | None], templates: Sources, randoms: Sources) -> Inputs:
+    catalogues = {
+        role: catalogue for role in ("data", "weights") if (catalogue := Catalogue.open(sources[role], reader.options))
+    }
+    maps = {
+        role: reader.read(each, role) for role, each in sources.items() if each is not None and role not in catalogues
+    }
+    in_data = "data" in maps and not expand(templates) and is_world(maps["data"])
+    files = TemplateFiles(reader, expand(sources["data"] if in_data else templates))
+    return assemble(reader, catalogue_maps(reader, catalogues, randoms, maps, files) | maps, files)

@@ -25,6 +25,18 @@ MAX_TEMPLATES = 500
 
 
 @dataclass(frozen=True, eq=False)
+class Pixelised:
+    """What a catalogue knew, and its map cannot show."""
+
+    weighted: bool
+    dispersion: Array | None = None
+    """The noise variance of each pixel's count, over the count expected."""
+    scatter: float = 0.0
+    """The relative variance of the objects' selection within pixels."""
+    invalid: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class MapSet:
     """Columns with upper-case names on ascending pixels, with NaN where a value is missing."""
 
@@ -42,6 +54,9 @@ class MapSet:
     kind: str | None = None
     """What the layout says that its weights are: "weight", "selection", or "unknown" whatever their name."""
     notes: tuple[str, ...] = ()
+    pixelised: Pixelised | None = None
+    region_names: tuple[str, ...] = ()
+    """What the numbers 0, 1, … in its region column stand for, if not for themselves."""
 
     @property
     def frame(self) -> str | None:

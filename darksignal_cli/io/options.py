@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ CHOICES = {
     "kind": ("weight", "selection"),
     "missing": ("empty", "unobserved"),
 }
+FOR_CATALOGUES = ("zbins", "object_weight", "random_weight", "position_columns")
 BY_FILE = ("file_ordering", "file_nside", "file_frame")
 
 
@@ -41,13 +43,31 @@ class ReadOptions:
     """By file name, folder or glob, as are the next two."""
     file_nside: Mapping[str, int | str] = field(default_factory=dict)
     file_frame: Mapping[str, str] = field(default_factory=dict)
+    position_columns: Sequence[str] = ()
+    z_column: str = "Z"
+    zbins: Sequence[float] = ()
+    """The edges of redshift bins, each of which includes its lower edge."""
+    bin_columns: Sequence[str] = ()
+    """Columns of a map that each hold one bin."""
+    object_weight: str | None = None
+    """Completeness columns joined by * and /, or "none". The default follows the survey's conventions."""
+    random_weight: str | None = None
+    regions: str | Path | None = None
+    """A column, a map of labels, "desi" or "caps"."""
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in (None, *allowed):
                 raise InputError(f"{name} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
-        for name in ("use_templates", "exclude_templates"):
+        for name in ("use_templates", "exclude_templates", "position_columns", "bin_columns"):
             object.__setattr__(self, name, _names(getattr(self, name)))
+        if len(self.position_columns) not in (0, 2):
+            raise InputError("--position-columns takes two names: RA,DEC.")
+        object.__setattr__(self, "zbins", _edges(self.zbins))
+
+    @property
+    def region_column(self) -> str:
+        return str(self.regions or "").upper()
 
     def for_file(self, option: str, name: str) -> Any:
         """What one of the BY_FILE options says of the file `name`, if anything."""
@@ -66,6 +86,16 @@ class ReadOptions:
 def _names(given: str | Sequence[str]) -> tuple[str, ...]:
     joined = given if isinstance(given, str) else ",".join(given)
     return tuple(name.strip().upper() for name in joined.split(",") if name.strip())
+
+
+def _edges(given: str | Sequence[float]) -> tuple[float, ...]:
+    try:
+        edges = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+        if len(edges) != 1 and all(low < high for low, high in pairwise(edges)):
+            return edges
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"--zbins takes two or more ascending redshifts, such as 0.4,0.6,0.8; not {given!r}.")
 
 
 def _names_file(key: str, name: str) -> bool:

@@ -39,7 +39,7 @@ def pixweight_maps(
     for key in others:
         counts = columns[key] * maps.geometry.pixel_area * SQUARE_DEGREES
         rounded = np.round(counts)
-        if np.allclose(counts, rounded, rtol=1e-5, atol=0, equal_nan=True):
+        if key != options.region_column and np.allclose(counts, rounded, rtol=1e-5, atol=0, equal_nan=True):
             columns[key] = rounded
         elif not TRACER.fullmatch(key):
             continue

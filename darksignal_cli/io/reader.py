@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
@@ -17,6 +18,8 @@ REMEMBERED_VALUES = 30_000_000
 class Reader:
     options: ReadOptions
     files: dict[Path, InputFile] = field(default_factory=dict)
+    shared: dict[str, Any] = field(default_factory=dict)
+    """Work that every redshift bin would repeat."""
     _maps: dict[tuple[Path, bool], MapSet] = field(default_factory=dict)
     _coverages: dict[str, str | None] = field(default_factory=dict)
 

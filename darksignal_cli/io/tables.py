@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,37 @@ from numpy.typing import NDArray
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.healpix import healpix_maps
+from darksignal_cli.io.healpix import healpix_maps, is_healpix_length
 from darksignal_cli.io.maps import MapSet, ReadOptions, as_float
 from darksignal_cli.io.pixweight import is_pixweight, pixweight_maps
 from darksignal_cli.io.sysnet import is_sysnet, sysnet_maps
 
 PIXEL_COLUMNS = ("PIXEL", "HPXPIXEL", "HPIX")
+MAX_REGIONS = 32
+Fields = Sequence[tuple[str, NDArray[Any]]]
 
 
-def table_maps(
-    name: str, fields: Sequence[tuple[str, NDArray[Any]]], header: Mapping[str, Any], options: ReadOptions
-) -> MapSet:
+def table_maps(name: str, fields: Fields, header: Mapping[str, Any], options: ReadOptions) -> MapSet:
+    wanted = ("REGION", "PHOTSYS") if Path(options.regions or "").is_file() else (options.region_column,)
+    for position, (field, values) in enumerate(fields):
+        if field.upper() in wanted and values.dtype.kind in "SU":
+            codes, names = region_codes(name, values.ravel())
+            coded = [*fields[:position], (field, codes), *fields[position + 1 :]]
+            return replace(_numeric_maps(name, coded, header, options), region_names=names)
+    return _numeric_maps(name, fields, header, options)
+
+
+def region_codes(name: str, labels: NDArray[Any]) -> tuple[Array, tuple[str, ...]]:
+    """Labels as the numbers 0, 1, … with NaN for a blank, and the name of each."""
+    found, rows = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    if len(found) > MAX_REGIONS:
+        raise InputError(f"{name} has {len(found):,} different region labels; the limit is {MAX_REGIONS}.")
+    texts = [text.strip().removesuffix(".0") for text in found.astype(str)]
+    names = tuple(dict.fromkeys(text for text in texts if text not in ("", "nan", "None")))
+    return np.array([names.index(text) if text in names else np.nan for text in texts], float)[rows], names
+
+
+def _numeric_maps(name: str, fields: Fields, header: Mapping[str, Any], options: ReadOptions) -> MapSet:
     pixels: Index | None = None
     columns: dict[str, Array] = {}
     check_distinct(name, [field for field, _ in fields])
@@ -32,6 +53,8 @@ def table_maps(
             pixels = values.ravel().astype(np.int64)
         elif values.dtype.kind in "biuf":
             columns[field.upper()] = as_float(values, header.get("BAD_DATA"), header.get(f"TNULL{number}"))
+    if pixels is None and columns.keys() >= {"RA", "DEC"} and not is_healpix_length(columns["RA"].size):
+        raise InputError(f"{name} is a catalogue. Only the data, weights and randoms may be, in FITS, Parquet or CSV.")
     if not columns:
         raise InputError(f"{name} has no numeric column of map values.")
     if pixels is not None and is_sysnet(name, pixels, columns):

@@ -25,7 +25,7 @@ from darksignal_cli.io.weights import KIND_BY_COLUMN
 from darksignal_cli.io.world import TEMPLATE_PREFIX, is_world
 
 NEVER_TEMPLATES = (*DATA_COLUMNS, *KIND_BY_COLUMN, "MASK")
-ONLY_IF_NAMED = ("RA", "DEC", "REGION")
+ONLY_IF_NAMED = ("RA", "DEC", "REGION", "PHOTSYS")
 # Names that a writer gives when the user gave none; the file's name says more.
 UNNAMED = re.compile(r"(T|TEMPERATURE|IMAGE|VALUE|SIGNAL|I_STOKES|ARR_0)(?P<layer>_\d+)?")
 SAME_MAP = 1 - 1e-10
@@ -70,7 +70,8 @@ class TemplateFiles:
         return [f"{name}: did not use {', '.join(left)} as templates." for name, left in self._left_out.items() if left]
 
     def _chosen(self, maps: MapSet, label: str) -> dict[str, Array]:
-        options, taken = self.reader.options, self.taken.get(maps.name, [])
+        options = self.reader.options
+        taken = [*self.taken.get(maps.name, []), *options.bin_columns, options.region_column]
         columns = template_columns(maps, taken, options.use_templates)
         self._offered |= dict.fromkeys(columns)
         if options.use_templates and not _matches(label, options.use_templates):
@@ -103,7 +104,8 @@ def template_columns(maps: MapSet, taken: Sequence[str] = (), named: Sequence[st
     barred = (*NEVER_TEMPLATES, *coverage_columns(maps), maps.coverage, *taken, *tracers, *withheld)
     columns = {k: v for k, v in maps.columns.items() if k not in barred}
     if not columns:
-        raise InputError(f"{maps.name} holds no templates: its columns are {', '.join(maps.columns)}.")
+        advice = " Give a coverage map with --mask." if maps.coverage else ""
+        raise InputError(f"{maps.name} holds no templates: its columns are {', '.join(maps.columns)}." + advice)
     unnamed = [match for name in columns if (match := UNNAMED.fullmatch(name))]
     if len(unnamed) == len(columns) == len({match["layer"] for match in unnamed}):
         return {file_label(maps.name) + (match["layer"] or ""): columns[match[0]] for match in unnamed}

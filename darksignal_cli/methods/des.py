@@ -11,6 +11,7 @@ from darksignal_cli.core.corrector import SELECTION_FLOOR
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.bands import weighted_modes
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.methods.folds import Scheme, assign_folds
 from darksignal_cli.methods.trees import Count
@@ -61,22 +62,26 @@ def iterative(
         for column, binning in enumerate(binnings)
         if len(binning.totals) > 1
     }
-    values, prediction = train.values, np.zeros(len(target))
+    # The model of the mean density, on the training pixels and then the target's.
+    templates, model = np.vstack([train.templates, target.templates]), np.ones(len(train) + len(target))
+    observed = {column: binnings[column].means(1 + train.values) for column in lines}
     for _ in range(steps if lines else 0):
-        slopes = {column: float(line.estimator @ binnings[column].means(values)) for column, line in lines.items()}
+        slopes = {}
+        for column, line in lines.items():
+            # A ratio of sums, so that one outlying pixel with a large weight cannot steer the next step.
+            expected = binnings[column].means(model[: len(train)])
+            left = observed[column] / expected if train.multiplicative else observed[column] - expected
+            slopes[column] = float(line.estimator @ left)
         worst = max(slopes, key=lambda column: lines[column].significance(slopes[column]))
         if lines[worst].significance(slopes[worst]) < threshold:
             break
-        centre = np.average(train.templates[:, worst], weights=train.weights)
-        own, theirs = (slopes[worst] * (each.templates[:, worst] - centre) for each in (train, target))
+        trend = slopes[worst] * (templates[:, worst] - np.average(train.templates[:, worst], weights=train.weights))
         if train.multiplicative:
-            density = (1 + values) / np.maximum(1 + own, SELECTION_FLOOR)
-            mean = np.average(density, weights=train.weights)
-            values = density / mean - 1
-            prediction = (1 + prediction) * np.maximum(1 + theirs, SELECTION_FLOOR) * mean - 1
+            model = np.maximum(model * (1 + trend), SELECTION_FLOOR)
+            model /= np.average(model[: len(train)], weights=train.weights)
         else:
-            values, prediction = values - own, prediction + theirs
-    return prediction
+            model += trend
+    return model[len(train) :] - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,9 +136,9 @@ class _NullSky:
     def of(cls, survey: Survey) -> Self:
         footprint, geometry = survey.footprint, survey.geometry
         weights, span = footprint.weights, footprint.span
-        residual = span.centre(survey.values) - span.project(survey.values)
+        residual = survey.values - span.project(survey.values)
         used = geometry.mode_scales >= geometry.min_scale
-        power = geometry.modes((weights * residual)[None])[0, used] ** 2 / (geometry.sky_fraction * np.mean(weights**2))
+        power = weighted_modes(geometry, weights, [residual])[0, used] ** 2
         bands = np.log2(1 + np.arange(len(power)) * geometry.sky_fraction / MODES_PER_BAND).astype(int)
         scales, means = (np.bincount(bands, each) / np.bincount(bands) for each in (geometry.mode_scales[used], power))
         white = max(float(means.min()), np.finfo(float).eps)

@@ -9,7 +9,7 @@ import healpy as hp
 import healsparse
 import numpy as np
 import pytest
-from support import NSIDE, write_healpix
+from support import NSIDE, smooth_sky, write_healpix
 
 import darksignal_cli as ds
 
@@ -306,3 +306,24 @@ def test_flat_numpy_images(tmp_path):
     inputs = ds.load(tmp_path / "d.npy", tmp_path / "t.npz")
     np.testing.assert_array_equal(inputs.survey.values, image.ravel())
     assert inputs.footprint.template_names == ("STACK_1", "STACK_2", "OTHER")
+
+
+def test_a_selection_declared_as_a_weight_is_refused_by_the_data(small):
+    for values, right, wrong in [
+        (small.selection, "selection", "weight"),
+        (1 / small.selection, "weight", "selection"),
+    ]:
+        with pytest.raises(ds.InputError, match=f"pass --kind {right}"):
+            small.load(weights=values, kind=wrong, ordering="ring")
+        found = small.load(weights=values, kind=right, ordering="ring").weight_map
+        assert np.ptp(found.values * small.selection[small.observed]) < 1e-12
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_faint_clustering_gives_away_a_wrong_ordering_of_noisy_counts(small, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(50 * np.exp(0.1 * smooth_sky(rng, 2 * NSIDE, slope=1.0)))
+    for values, right, wrong in [(counts, "ring", "nested"), (nested(counts), "nested", "ring")]:
+        with pytest.raises(ds.InputError, match=f"--ordering {right}"):
+            ds.load(values, small.templates_path, ordering=wrong)
+        np.testing.assert_array_equal(ds.load(values, small.templates_path, ordering=right).survey.counts, counts)

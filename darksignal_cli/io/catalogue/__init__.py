@@ -1,0 +1,1 @@
+"""Catalogues of galaxies and randoms: read in chunks, and pixelised."""

@@ -1,0 +1,129 @@
+"""Sums over the objects in each pixel, in time that follows the rows and memory that follows the footprint."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.base import Array, Flags, Index
+from darksignal_cli.geometry.sphere import Sphere, healpix_base
+from darksignal_cli.io.catalogue.objects import Catalogue, Completeness, in_redshift_bin
+from darksignal_cli.io.coverage import Coverage
+from darksignal_cli.io.frames import rotated, unit_vectors
+from darksignal_cli.io.maps import ReadOptions
+from darksignal_cli.io.regrid import Regrid, matching_rows
+from darksignal_cli.io.rows import Chunk
+from darksignal_cli.io.tables import region_codes
+
+REGION_PREFIX = "in "
+Terms = Callable[[Chunk, Flags, Array], dict[str, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """The pixels that objects are counted in, and the mask that vetoes them at its own resolution."""
+
+    nside: int
+    frame: str
+    mask: Coverage | None = None
+
+    def locate(self, ra: Array, dec: Array) -> tuple[Index, Flags]:
+        vectors = rotated(unit_vectors(ra, dec), "C", self.frame)
+        unmasked = np.full(len(ra), self.mask is None)
+        if self.mask is not None and isinstance(self.mask.geometry, Sphere):
+            fine = healpix_base(self.mask.geometry.nside).vec2pix(vectors)
+            objects, rows = matching_rows(fine, self.mask.geometry.pixels)
+            unmasked[objects] = self.mask.fraction[rows] > 0
+        return healpix_base(self.nside).vec2pix(vectors), unmasked
+
+
+@dataclass(frozen=True, eq=False)
+class PixelSums:
+    """`sums` has "objects", "weights" and "squares", the objects of each region, and any further terms."""
+
+    geometry: Sphere
+    sums: dict[str, Array]
+    description: str
+    weighted: bool
+
+    def on(self, geometry: Sphere) -> dict[str, Array]:
+        regrid = Regrid(self.geometry, geometry)
+        return {key: regrid.total(values) for key, values in self.sums.items()}
+
+
+def pixelise(
+    catalogues: Sequence[Catalogue],
+    binning: Binning,
+    options: ReadOptions,
+    are_randoms: bool = False,
+    columns: Sequence[str] = (),
+    terms: Terms | None = None,
+) -> PixelSums:
+    """`terms` gives more to sum, from a chunk with `columns`, its kept rows and their completeness weights."""
+    totals, read, formulas = _Totals(), 0, {}
+    by_redshift = bool(options.zbins) and not are_randoms
+    for catalogue in catalogues:
+        weighting = Completeness.of(
+            catalogue, options.random_weight if are_randoms else options.object_weight, are_randoms
+        )
+        formulas[str(weighting)] = bool(weighting.formula)
+        regions = [name for name in [options.region_column] if name in catalogue.rows.columns]
+        numbers = [*weighting.columns, *columns, *([options.z_column.upper()] if by_redshift else [])]
+        for ra, dec, chunk in catalogue.chunks(numbers, regions):
+            pixels, kept = binning.locate(ra, dec)
+            if by_redshift:
+                kept &= in_redshift_bin(chunk, options)
+            weights = weighting.values(chunk, kept, catalogue.name)
+            values = {"objects": np.ones(len(weights)), "weights": weights, "squares": weights**2}
+            for name in regions:
+                values |= _region_terms(catalogue.name, chunk[name][kept])
+            totals.add(pixels[kept], values | (terms(chunk, kept, weights) if terms else {}))
+            read += len(ra)
+    pixels, sums = totals.merged()
+    cuts = [f"{options.zbins[0]:g} ≤ {options.z_column.upper()} < {options.zbins[-1]:g}"] if by_redshift else []
+    cuts += ["the mask"] if binning.mask else []
+    if not sums["weights"].any():
+        raise InputError(f"{catalogues[0].name} has no object with a weight in {' and '.join(cuts) or 'any row'}.")
+    within = f" of {read:,}, in {' and '.join(cuts)}" if cuts else ""
+    description = f"{sums['objects'].sum():,.0f} objects{within}, {' or '.join(formulas)}"
+    return PixelSums(Sphere(binning.nside, pixels, binning.frame), sums, description, any(formulas.values()))
+
+
+def nearby_sums(geometry: Sphere, objects: Array, needed: int, values: Sequence[Array]) -> Array:
+    """Each of `values`, summed over the smallest HEALPix parent of each pixel that holds `needed` objects."""
+    stack, nested = np.array(values), healpix_base(geometry.nside).ring2nest(geometry.pixels)
+    found = np.repeat(stack.sum(axis=1, keepdims=True), len(objects), axis=1)
+    for level in reversed(range(geometry.nside.bit_length())):
+        parents = np.unique(nested >> (2 * level), return_inverse=True)[1]
+        enough = np.bincount(parents, objects)[parents] >= needed
+        found[:, enough] = [np.bincount(parents, row)[parents[enough]] for row in stack]
+    return found
+
+
+def _region_terms(name: str, labels: NDArray[Any]) -> dict[str, Any]:
+    codes, names = region_codes(name, labels)
+    return {REGION_PREFIX + label: codes == code for code, label in enumerate(names)}
+
+
+@dataclass
+class _Totals:
+    parts: list[tuple[Index, dict[str, Array]]] = field(default_factory=list)
+
+    def add(self, pixels: Index, values: dict[str, Array]) -> None:
+        self.parts.append(_summed(pixels, values))
+        # Merging only once the backlog matches the total keeps the whole cost linear.
+        if sum(len(pixels) for pixels, _ in self.parts[1:]) >= len(self.parts[0][0]):
+            self.parts = [self.merged()]
+
+    def merged(self) -> tuple[Index, dict[str, Array]]:
+        keys = dict.fromkeys(key for _, sums in self.parts for key in sums)
+        joined = {key: np.concatenate([sums.get(key, np.zeros(len(p))) for p, sums in self.parts]) for key in keys}
+        return _summed(np.concatenate([pixels for pixels, _ in self.parts]), joined)
+
+
+def _summed(pixels: Index, values: dict[str, Array]) -> tuple[Index, dict[str, Array]]:
+    occupied, rows = np.unique(pixels, return_inverse=True)
+    return occupied, {key: np.bincount(rows, each, len(occupied)).astype(float) for key, each in values.items()}
