@@ -1,5 +1,6 @@
 """Statistics over independent worlds."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from darksignal_cli.core.seeds import stream
 from darksignal_cli.geometry.base import Array
 
 RESAMPLES = 10_000
+SLOW_RESAMPLES = 1000
 # Differences below this are rounding error, and count as ties.
 TIE = 1e-12
 
@@ -24,6 +26,16 @@ def bootstrap_mean(values: ArrayLike, weights: ArrayLike | None = None) -> Estim
     counts = resampling_counts(len(sample))
     low, high = np.percentile(counts @ (share * sample) / (counts @ share), [2.5, 97.5])
     return Estimate(float(np.average(sample, weights=share)), float(low), float(high))
+
+
+def bootstrap_statistic(statistic: Callable[[Array], float], rows: Array, groups: ArrayLike) -> Estimate:
+    """Any statistic of `rows`, with the 95% percentile interval from resampling whole groups of them."""
+    names, group = np.unique(np.asarray(groups), return_inverse=True)
+    if len(names) < 2:
+        return Estimate(float(statistic(rows)), np.nan, np.nan)
+    counts = resampling_counts(len(names))[:SLOW_RESAMPLES].astype(int)
+    low, high = np.percentile([statistic(np.repeat(rows, each[group], axis=0)) for each in counts], [2.5, 97.5])
+    return Estimate(float(statistic(rows)), float(low), float(high))
 
 
 @lru_cache(maxsize=16)

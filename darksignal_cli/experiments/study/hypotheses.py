@@ -80,11 +80,11 @@ def all_positive(differences: Mapping[str, pd.Series]) -> Finding:
     held = f"It holds in {len(tested) - len(missed)} of {len(tested)} comparisons at Holm p < {SIGNIFICANCE}"
     if not missed:
         return "supported", f"{held}.", comparisons
-    if len(missed) < len(tested):
-        return "mixed", f"{held}, and not for {'; '.join(each.name for each in missed)}.", comparisons
     # n pairs cannot give a two-sided signed-rank p below 2/2^n.
     if 2 * len(tested) * 0.5 ** (most := max(each.replicates for each in missed)) >= SIGNIFICANCE:
-        return "undecided", f"With {most} replicates, no result could reach Holm p < {SIGNIFICANCE}.", comparisons
+        return "undecided", f"{held}, and {most} replicates are too few to decide the rest.", comparisons
+    if len(missed) < len(tested):
+        return "mixed", f"{held}, and not for {'; '.join(each.name for each in missed)}.", comparisons
     return "refuted", f"{held}.", comparisons
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.experiments.study.table import mean_of, select
 from darksignal_cli.metrics.ranking import LOSS_WEIGHTS, Weights, aggregate_loss
-from darksignal_cli.metrics.statistics import bootstrap_mean, kendall_w
+from darksignal_cli.metrics.statistics import bootstrap_mean, bootstrap_statistic, kendall_w
 
 # The paper's groups. Its claims are judged on its own methods, whatever else a study holds.
 FLEXIBLE = ("kernel-ridge", "forest", "gbm", "mlp", "cnn", "autoencoder")
@@ -53,7 +53,7 @@ class Winner:
 @dataclass(frozen=True)
 class Ranking:
     worlds: int
-    kendall_w: float
+    kendall_w: Estimate
     winners: tuple[Winner, ...]
 
 
@@ -113,4 +113,5 @@ def rank_methods(rows: pd.DataFrame) -> Ranking | None:
         w: aggregate_loss(terms["leakage"], terms["transfer"], terms["unexplained"], w).round(9) for w in LOSS_WEIGHTS
     }
     winners = tuple(Winner(w, loss.mean().idxmin(), float(loss.mean().min())) for w, loss in losses.items())
-    return Ranking(len(terms), kendall_w(losses[1, 1, 1]), winners)
+    agreement = bootstrap_statistic(kendall_w, losses[1, 1, 1].to_numpy(), terms.index.get_level_values("replicate"))
+    return Ranking(len(terms), agreement, winners)

@@ -1,0 +1,51 @@
+"""`darksignal study`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from darksignal_cli.cli.lineup_options import LineupOptions
+from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.supervisor import BROKE
+
+
+def study(
+    *,
+    config: Annotated[str, Argument(metavar="[STUDY]", help="quick, standard, or a TOML file.")] = "quick",
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="For the tables and figures. A study already there is resumed.")
+    ] = Path("darksignal-study"),
+    methods: LineupOptions,
+    redo: Annotated[
+        list[str] | None, Option(metavar="METHOD|failed", help="Run these again, though recorded. Repeatable.")
+    ] = None,
+    print_config: Annotated[bool, Option("--print-config", help="Print the study's TOML, and run nothing.")] = False,
+    run: RunOptions,
+) -> None:
+    """Run the paper's benchmark, and place your corrector on its frontier.
+
+    --method adds a corrector to every slice. If any run failed, the status is 4 once everything is written.
+    """
+    from darksignal_cli.experiments.study.config import config_path, read_config
+    from darksignal_cli.experiments.study.run import JOURNAL, claim_folder
+    from darksignal_cli.experiments.study.run import study as run_study
+    from darksignal_cli.io.output import write_text
+    from darksignal_cli.reports.study import study_document
+    from darksignal_cli.reports.study_figures import write_figures
+
+    path = config_path(config)
+    read_config(path)
+    if print_config:
+        print(path.read_text(encoding="utf-8-sig"), end="")
+        return
+    with session(run) as running:
+        added = methods.build()
+        claim_folder(out, path)
+        running.protect(None, path, out / JOURNAL)
+        result = run_study(config, out, added, redo=redo or (), seed=run.seed, runner=running.runner)
+        content = result.to_dict()
+        write_text(out / "study.json", json.dumps(content, indent=2) + "\n")
+        figures = write_figures(result)
+        running.finish(content, study_document(result, figures), BROKE if result.failures else None)

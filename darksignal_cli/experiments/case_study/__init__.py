@@ -1,0 +1,1 @@
+"""The paper's case study, on any survey's maps."""
