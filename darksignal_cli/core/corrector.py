@@ -31,6 +31,8 @@ class Traits:
     """It needs a flat grid."""
     oracle: bool = False
     """It is called with the World in place of `train`, so it runs on simulations only and gets no verdict."""
+    fit_model: Callable[..., Any] | None = None
+    """Called with `train` and the parameters, it returns a model that can be explained and saved."""
     least_squares: bool = False
     """It is an unpenalised least-squares fit on a basis that the data did not choose."""
 

@@ -47,6 +47,10 @@ class Geometry(Protocol):
         """One row per pixel: a unit vector, or (row, column)."""
 
     @property
+    def quadtree(self) -> Index:
+        """Each pixel's place in a quadtree: dropping the last two bits gives the cell that holds it."""
+
+    @property
     def period(self) -> tuple[int, int] | None:
         """The box in which `positions` wrap around, if they do."""
 

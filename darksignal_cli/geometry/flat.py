@@ -37,6 +37,13 @@ class Flat:
     def positions(self) -> Array:
         return np.column_stack(self._cells).astype(float)
 
+    @cached_property
+    def quadtree(self) -> Index:
+        rows, columns = self._cells
+        bits = np.arange(max(self.shape).bit_length())
+        spread = ((np.arange(max(self.shape))[:, None] >> bits & 1) << 2 * bits).sum(axis=1)
+        return 2 * spread[rows] + spread[columns]
+
     @property
     def period(self) -> tuple[int, int] | None:
         return self.shape if self.periodic else None

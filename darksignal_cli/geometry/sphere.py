@@ -43,6 +43,10 @@ class Sphere:
     def positions(self) -> Array:
         return healpix_base(self.nside).pix2vec(self.pixels)
 
+    @cached_property
+    def quadtree(self) -> Index:
+        return healpix_base(self.nside).ring2nest(self.pixels)
+
     @property
     def scales(self) -> Array:
         return np.arange(3.0 * self.nside)
@@ -58,8 +62,7 @@ class Sphere:
     def blocks(self, count: int) -> Index:
         pixels_per_block = max(len(self.pixels) / count, 1.0)
         levels = min(round(np.log2(pixels_per_block) / 2), int(np.log2(self.nside)))
-        parents = healpix_base(self.nside).ring2nest(self.pixels) >> (2 * levels)
-        return np.unique(parents, return_inverse=True)[1]
+        return np.unique(self.quadtree >> (2 * levels), return_inverse=True)[1]
 
     def draw(self, power: Array, rng: np.random.Generator) -> Array:
         lmax = int(np.flatnonzero(power).max(initial=0))

@@ -1,0 +1,1 @@
+"""The default corrector: generalised least squares that keeps only the terms that the evidence supports."""

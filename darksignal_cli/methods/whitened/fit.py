@@ -1,0 +1,170 @@
+"""The `whitened` corrector.
+
+To a regression, the signal is correlated noise. A fit that takes pixels as independent finds large-scale modes
+far more significant than they are, and erases them. This one fits the covariance of signal plus noise, judges
+every nonlinear term under it, and keeps those that the evidence supports. The linear terms are then fitted as
+linear regression fits them, so the corrected map has no linear trend with any template.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge
+
+from darksignal_cli.core.corrector import corrector
+from darksignal_cli.core.survey import Footprint, Survey
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.methods.whitened.evidence import Posterior, Regression
+from darksignal_cli.methods.whitened.model import Model
+from darksignal_cli.methods.whitened.prepared import prepare
+from darksignal_cli.methods.whitened.projection import Projection
+from darksignal_cli.methods.whitened.screening import PAIRED_TEMPLATES, nominate
+from darksignal_cli.methods.whitened.terms import Axis, Term
+
+EVIDENCE = 4.5
+MAX_ROUNDS = 8
+# The share of `evidence` that a term needs where a kept one already involves its features.
+RELATED = 0.5
+# About how many independent places a step could have along one feature.
+STEP_PLACES = 30
+OUTLIER_SIGMAS = 7.0
+# Pixels where the fit falls below this would otherwise outweigh the rest.
+LOWEST_TRUSTED_SELECTION = 0.5
+
+
+def fit_model(train: Survey, evidence: float = EVIDENCE) -> Model:
+    return Fit(train, evidence).model()
+
+
+@corrector(ladder=[{"evidence": value} for value in (100.0, 20.0, EVIDENCE, 2.0, 0.0)], fit_model=fit_model)
+def whitened(train: Survey, target: Footprint, *, seed: int, evidence: Annotated[float, Ge(0)] = EVIDENCE) -> Array:
+    """Linear regression plus the nonlinear terms that the evidence supports under the signal's covariance."""
+    fit = Fit(train, evidence)
+    return fit.fitted if target is train.footprint else fit.model().predict(target.templates)
+
+
+class Fit:
+    """Rounds of: fit the covariance to the residual, shortlist terms, and let the evidence choose among them."""
+
+    def __init__(self, train: Survey, evidence: float = EVIDENCE) -> None:
+        self.train, self.evidence, self.shared = train, evidence, prepare(train.footprint)
+        self.axes, self.features = dict(self.shared.axes), dict(self.shared.features)
+        self.fitted = train.footprint.span.predict(train.values, train.templates)
+        self.kept: dict[Term, float] = {}
+        for _ in range(MAX_ROUNDS):
+            if self._round():
+                break
+
+    def model(self) -> Model:
+        span, linear = self.train.footprint.span, self.shared.linear
+        sums = linear * self.linear_weights[:, None]
+        solver = np.linalg.solve(linear.T @ sums, sums.T)
+        # The slopes answer to the nonlinear coefficients, and to the signal and noise that overlap the templates.
+        coupling = np.hstack(
+            [np.empty((len(solver), 0)), *(solver @ term.columns(self.features) for term in self.kept)]
+        )
+        response = np.vstack([-coupling, np.eye(coupling.shape[1])])
+        covariance = response @ self.posterior.covariance @ response.T
+        scale = self.projection.scale[:, 0]
+        whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale)
+        centred = solver - solver.sum(axis=1, keepdims=True) * span.weights
+        covariance[: len(solver), : len(solver)] += whitener.covariance((centred / scale).T)
+        return Model(
+            self.train.template_names,
+            span.mean,
+            span.rotation,
+            self.direction,
+            {feature: self.axes[feature] for term in self.kept for feature in term.features},
+            tuple(self.kept),
+            np.r_[self.slopes, self.posterior.mean],
+            covariance,
+            np.array([self.posterior.gains[term] for term in self.kept]),
+            np.r_[np.ones(len(solver)), 1 - self.posterior.prior_precision * np.diag(self.posterior.covariance)],
+        )
+
+    def _round(self) -> bool:
+        """Whether the fit has settled."""
+        train, linear = self.train, self.shared.linear
+        selection = (
+            np.maximum(1 + self.fitted, LOWEST_TRUSTED_SELECTION) if train.multiplicative else np.ones(len(train))
+        )
+        # Scatter grows as √F for shot noise, and as F for the signal.
+        scale = selection**-0.75
+        self.values, had_outliers = _pull_in_outliers(train, self.fitted, scale)
+        flexibility = sum(term.width for term in self.kept)
+        whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale, flexibility)
+        self.projection = Projection(whitener, scale, train.footprint.span)
+        if len(self.features) == len(self.shared.features):
+            self._add_index()
+
+        self.posterior = self._select()
+        grew = any(term not in self.kept for term in self.posterior.variances)
+        self.kept, previous, nonlinear, start = self.posterior.variances, self.fitted, np.zeros(len(train)), 0
+        for term in self.kept:
+            nonlinear += term.columns(self.features) @ self.posterior.mean[start : start + term.width]
+            start += term.width
+        # With these weights it is the divided map, (1 + δ)/F, that has no trend.
+        self.linear_weights = train.weights / selection
+        sums = linear * self.linear_weights[:, None]
+        self.slopes = np.linalg.solve(linear.T @ sums, (self.values - nonlinear) @ sums)
+        self.fitted = nonlinear + linear @ self.slopes
+        # Outliers were judged against the previous fit, so a large move calls for another look at them.
+        moved = np.abs(self.fitted - previous) * scale * np.sqrt(train.footprint.precision / whitener.variances[0])
+        return not grew and not (had_outliers and moved.max() > 1)
+
+    def _add_index(self) -> None:
+        """Offer the linear fit itself as a feature, for responses that bend along no single template."""
+        rotation = self.train.footprint.span.rotation
+        slopes, covariance = self.projection.slopes(self.values)
+        self.direction = rotation @ slopes
+        self.strength = self.direction**2 / (np.sum(rotation @ covariance * rotation, axis=1) + 1e-300)
+        index = self.train.templates @ self.direction
+        self.axes[len(self.direction)] = axis = Axis.of(index)
+        self.features[len(self.direction)] = axis.feature(index)
+
+    def _select(self) -> Posterior:
+        white = self.projection.whiten(
+            np.hstack([self.values[:, None], *(t.columns(self.features) for t in self.kept)])
+        )
+        gram = white.T @ white
+        posterior = self._choose(gram, list(self.kept), self.kept)
+
+        # The data and the probes, each less what the present model would fit of it.
+        targets = self.projection.remove_linear(self.shared.probes.copy())
+        targets[:, 0] = white[:, 0]
+        if self.kept:
+            fits = np.zeros((white.shape[1], targets.shape[1]))
+            fits[posterior.columns + 1] = posterior.covariance @ (white.T @ targets)[posterior.columns + 1]
+            targets -= white @ fits
+        nominees = nominate(self.features, self.projection.adjoint(targets), self.strength, list(self.kept))
+        if not nominees:
+            return posterior
+        extra = self.projection.whiten(np.hstack([term.columns(self.features) for term in nominees]))
+        across = white.T @ extra
+        gram = np.block([[gram, across], [across.T, extra.T @ extra]])
+        return self._choose(gram, [*self.kept, *nominees], posterior.variances)
+
+    def _choose(self, gram: Array, terms: list[Term], start: dict[Term, float]) -> Posterior:
+        """A term must add `evidence` to the log evidence, plus the log of how many like it were on offer."""
+        features = len(self.features)
+        pairs = min(features, PAIRED_TEMPLATES) ** 2 / 2
+        offered = {"step": STEP_PLACES * features, "product": pairs + features, "surface": pairs}
+        thresholds = {term: self.evidence + np.log(offered.get(term.kind, features)) for term in terms}
+        # Once a feature is known to matter nonlinearly, its finer shape is no longer one guess among many.
+        for term in terms:
+            if term.width > 1 and any(term.features <= k.features for k in self.kept if k != term):
+                thresholds[term] = self.evidence * RELATED
+        variance = self.train.footprint.span.variance(self.values) + 1e-300
+        return Regression.of(gram, terms, variance).select(start, thresholds)
+
+
+def _pull_in_outliers(train: Survey, fitted: Array, scale: Array) -> tuple[Array, bool]:
+    """The values, kept within OUTLIER_SIGMAS of the fit, and whether any had to move."""
+    unit = 1 / (scale * np.sqrt(train.footprint.precision))
+    residual = train.values - fitted
+    squares = (residual / unit) ** 2
+    limit = OUTLIER_SIGMAS * unit * np.sqrt(np.mean(np.minimum(squares, np.quantile(squares, 0.995))))
+    if train.density is not None:
+        # Poisson tails reach this many galaxies beyond the Gaussian limit, however sparse the sample.
+        limit += OUTLIER_SIGMAS**2 / 6 / (train.density * train.weights)
+    return fitted + np.clip(residual, -limit, limit), bool(np.any(np.abs(residual) > limit))
