@@ -7,12 +7,15 @@ from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.core.survey import Footprint, Survey, World
 from darksignal_cli.errors import CorrectorError, InputError
 from darksignal_cli.experiments.audit.verdict import audit
+from darksignal_cli.experiments.conformance import check_corrector
 from darksignal_cli.experiments.controls.gates import Gates
 from darksignal_cli.experiments.controls.verdict import controls
 from darksignal_cli.experiments.correct import correct
 from darksignal_cli.experiments.crossfit import crossfit
 from darksignal_cli.experiments.decompose import decompose
+from darksignal_cli.experiments.detached import export_mocks, grade_export
 from darksignal_cli.experiments.inject import inject
+from darksignal_cli.experiments.inspection import inspect_file
 from darksignal_cli.experiments.runner import Runner
 from darksignal_cli.experiments.simulate import simulate
 from darksignal_cli.io.load import load, load_bins
@@ -39,12 +42,16 @@ __all__ = [
     "Verdict",
     "World",
     "audit",
+    "check_corrector",
     "controls",
     "correct",
     "corrector",
     "crossfit",
     "decompose",
+    "export_mocks",
+    "grade_export",
     "inject",
+    "inspect_file",
     "list_methods",
     "load",
     "load_bins",

@@ -10,6 +10,9 @@ from darksignal_cli.cli.groups import flag, given
 from darksignal_cli.errors import InputError
 
 Mocks = Annotated[int, Option(metavar="N", help="How many mocks to draw.")]
+Lmin = Annotated[int | None, Option(help="Gate no scale below this.")]
+Lmax = Annotated[int | None, Option(help="Gate no scale above this.")]
+Debiased = Annotated[bool, Option("--debiased", help="Your analysis corrects for the forced loss.")]
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,9 @@ class MethodOptions:
 class GateOptions:
     gates: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, or a TOML file of thresholds.")] = "default"
     mocks: Annotated[int, Option(metavar="N", help="The most mocks to draw for each control.")] = 400
-    lmin: Annotated[int | None, Option(help="Gate no scale below this.")] = None
-    lmax: Annotated[int | None, Option(help="Gate no scale above this.")] = None
-    debiased: Annotated[bool, Option("--debiased", help="Your analysis corrects for the forced loss.")] = False
+    lmin: Lmin = None
+    lmax: Lmax = None
+    debiased: Debiased = False
 
     def settings(self) -> dict[str, Any]:
         return vars(self) | {"gates": ds.Gates.named(self.gates)}

@@ -55,11 +55,7 @@ def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
 
 def write_fits(path: Path, geometry: Geometry, columns: Mapping[str, Array], cards: Mapping[str, Any]) -> None:
     """A partial-sky HEALPix table, or one image per column."""
-    cards = {"DSFORMAT": FORMAT_VERSION} | {
-        key: header_text(value) if isinstance(value, str) else value
-        for key, value in cards.items()
-        if value is not None
-    }
+    cards = own_cards(cards)
     with atomic_path(path) as temporary, fitsio.FITS(str(temporary), "rw") as file:
         if isinstance(geometry, Flat):
             for name, values in columns.items():
@@ -68,11 +64,23 @@ def write_fits(path: Path, geometry: Geometry, columns: Mapping[str, Array], car
                 )
         else:
             assert isinstance(geometry, Sphere)
-            layout = {"PIXTYPE": "HEALPIX", "ORDERING": "RING", "NSIDE": geometry.nside}
-            layout |= {"INDXSCHM": "EXPLICIT", "OBJECT": "PARTIAL"}
-            layout |= {"COORDSYS": geometry.frame} if geometry.frame else {}
             table = {"PIXEL": geometry.pixels} | {header_text(name): values for name, values in columns.items()}
-            file.write(table, header=layout | cards)
+            file.write(table, header=healpix_cards(geometry) | cards)
+
+
+def own_cards(cards: Mapping[str, Any]) -> dict[str, Any]:
+    return {"DSFORMAT": FORMAT_VERSION} | {
+        key: header_text(value) if isinstance(value, str) else value
+        for key, value in cards.items()
+        if value is not None
+    }
+
+
+def healpix_cards(geometry: Sphere) -> dict[str, Any]:
+    cards = {"PIXTYPE": "HEALPIX", "ORDERING": "RING", "NSIDE": geometry.nside}
+    return (
+        cards | {"INDXSCHM": "EXPLICIT", "OBJECT": "PARTIAL"} | ({"COORDSYS": geometry.frame} if geometry.frame else {})
+    )
 
 
 def header_text(text: str) -> str:

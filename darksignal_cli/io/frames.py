@@ -31,7 +31,8 @@ def rotated(vectors: Array, source: str | None, target: str | None) -> Array:
 
 
 def unit_vectors(ra: Array, dec: Array) -> Array:
-    longitude, latitude = np.radians(ra), np.radians(dec)
+    # A longitude within rounding of 360° falls off the end of a HEALPix ring.
+    longitude, latitude = np.radians(np.where(np.abs((ra + 180) % 360 - 180) < 1e-10, 0, ra)), np.radians(dec)
     across = np.cos(latitude)
     return np.column_stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
 

@@ -37,6 +37,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which appears whole at `path` if the block succeeds."""
+    if path.exists():
+        raise InputError(f"{path} already exists. Name a new folder.")
+    with atomic_path(path) as temporary:
+        temporary.mkdir()
+        yield temporary
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -14,6 +14,7 @@ from darksignal_cli.core.survey import Footprint, Survey, World
 from darksignal_cli.errors import CorrectorError, InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.flat import Flat
+from darksignal_cli.methods.estimators import as_corrector
 from darksignal_cli.methods.folds import SCHEMES, Scheme, assign_folds, predict_out_of_fold
 from darksignal_cli.methods.parameters import checked_parameters, parameter_defaults
 from darksignal_cli.methods.registry import find_corrector, traits_of
@@ -44,7 +45,7 @@ class Method:
     @property
     def function(self) -> Callable[..., Any]:
         named = self.corrector
-        return find_corrector(named, self.directory) if isinstance(named, str) else named
+        return find_corrector(named, self.directory) if isinstance(named, str) else as_corrector(named)
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 from darksignal_cli.core.corrector import Traits
 from darksignal_cli.errors import CorrectorError, InputError
+from darksignal_cli.methods.estimators import as_corrector
 from darksignal_cli.methods.parameters import parameter_defaults
 
 ENTRY_POINT_GROUP = "darksignal.correctors"
@@ -50,9 +51,11 @@ def traits_of(function: Callable[..., Any]) -> Traits:
 @cache
 def find_corrector(name: str, directory: str) -> Callable[..., Any]:
     """The corrector registered as `name`, or `module:function` with the module perhaps in `directory`."""
+    registered = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    if ":" not in name and "." in name.removesuffix(".py") and name not in registered.names:
+        name = ":".join(name.rsplit(".", 1))
     if ":" in name:
         return _import_function(name, directory)
-    registered = metadata.entry_points(group=ENTRY_POINT_GROUP)
     matches = list(registered.select(name=name))
     if not matches:
         nearest = difflib.get_close_matches(name, registered.names, 1)
@@ -74,7 +77,7 @@ def _source(entry: metadata.EntryPoint) -> str:
 
 def _load_entry(entry: metadata.EntryPoint) -> Callable[..., Any]:
     try:
-        function = entry.load()
+        function = as_corrector(entry.load())
         inspect.signature(function)
     except (Exception, SystemExit) as error:
         raise CorrectorError(f"The corrector {entry.name!r} cannot be loaded: {error!r}") from error
@@ -100,6 +103,7 @@ def _import_function(name: str, directory: str) -> Callable[..., Any]:
     function: Any = module
     for part in attribute.split("."):
         function = getattr(function, part, None)
+    function = as_corrector(function)
     if not callable(function):
         raise InputError(f"Method {name!r}: the module {module_name!r} has no function {attribute!r}.")
     return function

@@ -37,10 +37,13 @@ def coverage_from(randoms: PixelSums, name: str) -> Coverage:
 
 
 def counts_map(
-    catalogue: Catalogue, binning: Binning, options: ReadOptions, footprint: Coverage, randoms: PixelSums | None
+    catalogue: Catalogue, binning: Binning, options: ReadOptions, footprint: Coverage | None, randoms: PixelSums | None
 ) -> MapSet:
-    assert isinstance(footprint.geometry, Sphere)
-    geometry, galaxies = footprint.geometry, pixelise([catalogue], binning, options)
+    """With no `footprint`, only the occupied pixels."""
+    galaxies = pixelise([catalogue], binning, options)
+    footprint = footprint or Coverage(galaxies.geometry, np.ones(len(galaxies.geometry.pixels)))
+    geometry = footprint.geometry
+    assert isinstance(geometry, Sphere)
     sums = galaxies.on(geometry)
     if not sums["weights"].any():
         raise InputError(f"{catalogue.name} has no object inside the randoms or the mask: they do not overlap.")

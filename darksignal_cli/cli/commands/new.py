@@ -1,0 +1,19 @@
+"""`darksignal new`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument
+
+from darksignal_cli.cli.starters import write_starter
+
+
+def new(
+    *,
+    starter: Annotated[Literal["corrector", "config", "github", "gitlab"], Argument(help="What to write.")],
+    path: Annotated[
+        Path | None, Argument(help="Where: a corrector's folder also names it. Default: the usual place.")
+    ] = None,
+) -> None:
+    """Write a starter: a corrector package, an audit.toml, or a CI job."""
+    print(write_starter(starter, path))
