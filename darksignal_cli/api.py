@@ -16,6 +16,8 @@ from darksignal_cli.experiments.decompose import decompose
 from darksignal_cli.experiments.detached import export_mocks, grade_export
 from darksignal_cli.experiments.inject import inject
 from darksignal_cli.experiments.inspection import inspect_file
+from darksignal_cli.experiments.object_weights import write_object_weights
+from darksignal_cli.experiments.regions.verdict import grade_parts
 from darksignal_cli.experiments.runner import Runner
 from darksignal_cli.experiments.simulate import simulate
 from darksignal_cli.io.load import load, load_bins
@@ -50,6 +52,7 @@ __all__ = [
     "decompose",
     "export_mocks",
     "grade_export",
+    "grade_parts",
     "inject",
     "inspect_file",
     "list_methods",
@@ -57,4 +60,5 @@ __all__ = [
     "load_bins",
     "read_spectrum",
     "simulate",
+    "write_object_weights",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from darksignal_cli.core.survey import Footprint, Survey, World
 from darksignal_cli.geometry.base import Array, Index
@@ -44,5 +45,6 @@ class Inputs:
     """The noise variance in a fully covered pixel, where a file records it."""
     notes: tuple[str, ...] = ()
     files: tuple[InputFile, ...] = field(default=())
+    read_options: Mapping[str, Any] = field(default_factory=dict)
     regions: Mapping[str, Index] = field(default_factory=dict)
     """The footprint's rows in each imaging region, where the user named regions."""

@@ -1,14 +1,18 @@
 """Applying a method to one map."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from darksignal_cli.core.corrector import Correction
+from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
+from darksignal_cli.experiments.regions.cost import NormalisationCost, normalisation_cost
+from darksignal_cli.experiments.regions.split import correct_each_region, undivided
 from darksignal_cli.experiments.runner import one_thread
 from darksignal_cli.experiments.scene import Scene, Source, survey_of
 from darksignal_cli.experiments.stamp import provenance_cards
@@ -40,6 +44,8 @@ class Corrected(Result):
     trends: tuple[Trend, ...]
     survey: Survey = field(metadata=NOT_IN_JSON, repr=False)
     correction: Correction = field(metadata=NOT_IN_JSON, repr=False)
+    regions: Mapping[str, Index] = field(metadata=NOT_IN_JSON, repr=False, kw_only=True)
+    normalisation: tuple[NormalisationCost, ...] = field(kw_only=True)
 
     @property
     def pixels(self) -> Index:
@@ -57,17 +63,22 @@ class Corrected(Result):
     def write(self, path: str | Path) -> None:
         check_outputs([Path(path)], [file.path for file in self.provenance.files])
         cards = provenance_cards(self.provenance)
-        write_correction(Path(path), self.survey, self.correction, self.least_squares, cards, {})
+        labels = np.zeros(len(self.survey))
+        for number, (name, rows) in enumerate(self.regions.items(), 1):
+            labels[rows], cards[f"DSREG{number}"] = number, name
+        extra = {"REGION": labels} if self.regions else {}
+        write_correction(Path(path), self.survey, self.correction, self.least_squares, cards, extra)
 
 
 def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed: int = 0) -> Corrected:
-    """Fit a method to a map, and apply it."""
-    scene, method = Scene.of(source, None, seed), as_method(method)
+    """Fit a method to a map, and apply it. Each region, if it has any, is fitted and normalised apart."""
+    divided = source if isinstance(source, Inputs) and source.regions else None
+    scene, method = Scene.of(undivided(divided) if divided else source, None, seed), as_method(method)
     if scene.inputs and scene.survey is None:
         raise InputError("There is no map to correct. Give DATA, or leave out --templates for a simulated world.")
     with one_thread():
         observation = scene.observation()
-        correction = method.correct(observation, seed)
+        correction = correct_each_region(divided, method, seed) if divided else method.correct(observation, seed)
     survey, weights = survey_of(observation), correction.weights
     span, templates = survey.footprint.span, standardised_templates(survey.footprint)
     with np.errstate(invalid="ignore"):
@@ -77,11 +88,13 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
     return Corrected(
         *scene.record(method=method.describe()),
         method.label,
-        method.is_least_squares,
+        method.is_least_squares and not divided,
         span.variance(correction.corrected) / span.variance(survey.values),
         None if weights is None else (float(np.min(weights)), float(np.max(weights))),
         correction.floored_pixels,
         tuple(map(Trend, survey.template_names, before, after)),
         survey,
         correction,
+        regions=divided.regions if divided else {},
+        normalisation=normalisation_cost(divided, None, seed) if divided else (),
     )

@@ -12,6 +12,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.runner import Runner, one_thread
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.method import Method
+from darksignal_cli.simulation.contaminant import observe_with_contaminant
 from darksignal_cli.simulation.fields import with_correlation
 from darksignal_cli.simulation.flat_world import FlatWorld
 from darksignal_cli.simulation.matched_sky import Assumptions, matched_sky
@@ -37,6 +38,8 @@ class Scene:
             raise InputError(f"Expected the result of load(), a FlatWorld or None, not a {type(source).__name__}.")
         if not isinstance(source, Inputs) and assumed not in (None, Assumptions()):
             raise InputError("Assumptions describe a user's maps. Set a simulated world's through FlatWorld.")
+        if isinstance(source, Inputs) and source.regions:
+            raise InputError("These inputs have regions, which only correct and grade_parts take into account.")
         return cls(source or FlatWorld(), assumed or Assumptions(), seed)
 
     @property
@@ -96,6 +99,8 @@ class Scene:
         signal = self.sky.draw_signal(rng)
         if self.assumed.rho is not None:
             signal = with_correlation(signal, self.footprint.span, self.assumed.rho, self.sky.signal_sd, rng)
+        if self.contamination == "additive":
+            return observe_with_contaminant(self.sky, signal, self.assumed.amplitude, rng)
         return self.sky.observe(signal, self._response(index), rng)
 
     def runner_for(self, method: Method, mocks: int, runner: Runner | None) -> Runner:
@@ -111,6 +116,7 @@ class Scene:
             options["assumptions"] = plain(replace(self.assumed, spectrum=None)) | {
                 "spectrum": spectrum and spectrum.origin
             }
+            options |= {"reading": inputs.read_options} if inputs.read_options else {}
             notes = inputs.notes
         else:
             options["world"] = self.source
@@ -131,7 +137,7 @@ class Scene:
         if self.contamination not in RESPONSES:
             raise InputError(
                 f"Unknown contamination {self.contamination!r} for these maps. "
-                f"Use none, {', '.join(RESPONSES)}, or with data, fitted."
+                f"Use none, {', '.join(RESPONSES)}, additive, or with data, fitted."
             )
         amplitude = self.mild_amplitude if self.assumed.amplitude is None else self.assumed.amplitude
         return amplitude * RESPONSES[self.contamination](self.footprint, stream(self.seed, "response", index))

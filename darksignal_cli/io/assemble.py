@@ -67,6 +67,7 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
         footprint,
         notes=tuple(dict.fromkeys([*notes, *dropped])),
         files=tuple(reader.files.values()),
+        read_options=reader.options.given(),
         regions={name: np.flatnonzero(members[kept]) for name, members in regions.items() if members[kept].any()},
     )
     if weight_file:
@@ -74,10 +75,16 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
     if data_map:
         inputs = _with_data(inputs, data_map, geometry)
     if weight_file and inputs.survey and inputs.weight_map:
+        if "DSREG2" in weight_file.maps.header and not regions:
+            raise InputError(f"{weight_file.maps.name} was normalised in each of its regions. Pass --regions REGION.")
         weight_file.check_against(inputs.survey, inputs.weight_map)
     if "corrected" in maps:
         inputs = replace(inputs, corrected=_corrected_contrast(maps["corrected"], geometry, inputs.survey))
     return inputs
+
+
+def pixels_needed(templates: int) -> int:
+    return max(MIN_PIXELS, MIN_PIXELS_PER_TEMPLATE * templates)
 
 
 def _main_maps(
@@ -115,7 +122,7 @@ def _kept_pixels(conditions: dict[str, Flags], templates: int, names: str, notes
             losses.append(f"{lost:,} that {reason}")
         keep &= met
     dropped = f" Dropped {'; '.join(losses)}." if losses else ""
-    needed = max(MIN_PIXELS, MIN_PIXELS_PER_TEMPLATE * templates)
+    needed = pixels_needed(templates)
     if not keep.any():
         raise InputError(f"The footprints of {names} do not overlap.{dropped}")
     if keep.sum() < needed:

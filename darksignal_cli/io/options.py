@@ -69,6 +69,11 @@ class ReadOptions:
     def region_column(self) -> str:
         return str(self.regions or "").upper()
 
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, for the record."""
+        defaults = vars(ReadOptions())
+        return {name: value for name, value in vars(self).items() if name != "pixels" and value != defaults[name]}
+
     def for_file(self, option: str, name: str) -> Any:
         """What one of the BY_FILE options says of the file `name`, if anything."""
         said = {str(value).lower() for key, value in getattr(self, option).items() if _names_file(key, name)}

@@ -39,6 +39,7 @@ def region_members(reader: Reader, geometry: Grid, anchor: MapSet, others: Itera
     codes, names = (maps.columns[column], maps.region_names)
     if not names:
         codes, names = region_codes(maps.name, codes)
+        names = tuple(str(maps.header.get(f"DSREG{name}", name)) for name in names)
     regrid = Regrid(maps.geometry, geometry)
     votes = np.array([regrid.total(1.0 * (codes == code)) for code in range(len(names))]).reshape(-1, regrid.size)
     if not votes.any():

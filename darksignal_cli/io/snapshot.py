@@ -27,6 +27,7 @@ def save_inputs(path: Path, inputs: Inputs) -> dict[str, Any]:
             "noise": inputs.noise,
             "notes": inputs.notes,
             "files": inputs.files,
+            "read_options": inputs.read_options,
         }
     )
 
@@ -44,6 +45,7 @@ def restore_inputs(path: Path, record: dict[str, Any]) -> Inputs:
         footprint,
         Survey(footprint, arrays["values"], **record["survey"]) if record["survey"] else None,
         noise=record["noise"],
+        read_options=record["read_options"],
         notes=tuple(record["notes"]),
         files=tuple(InputFile(each["role"], Path(each["path"]), each["sha256"]) for each in record["files"]),
     )

@@ -45,5 +45,7 @@ def stored_world(maps: MapSet, survey: Survey, geometry: Grid) -> World | None:
         return World(survey, signal, contamination, noise)
     # A mask changes the mean density, and with it the contrast that the parts must add up to.
     selection = regrid.mean(maps.columns["SELECTION"])
-    clean = (1 + survey.values) / selection - 1
+    # An additive contaminant also dilutes the signal, and that part is no noise.
+    dilution = (contamination - (selection - 1) * (1 + signal + noise)) / selection
+    clean = (1 + survey.values) / selection - 1 - dilution
     return World(survey, signal, survey.values - clean, clean - signal, selection)

@@ -33,7 +33,9 @@ def looks(mocks: int) -> Iterator[int]:
     yield mocks
 
 
-def gather_evidence(plan: Plan, gates: Gates, mocks: int, cap_forced_loss: bool, runner: Runner) -> Evidence:
+def gather_evidence(
+    plan: Plan, gates: Gates, mocks: int, cap_forced_loss: bool, runner: Runner, tests: int = 1
+) -> Evidence:
     """Stop at the first broken gate. Otherwise stop drawing each control once all its gates hold."""
     pool = runner.share(plan, plan.method.name)
     schedule = list(looks(mocks))
@@ -52,7 +54,9 @@ def gather_evidence(plan: Plan, gates: Gates, mocks: int, cap_forced_loss: bool,
             figures[control] = measured
             # Any one gate can FAIL the method, so that error is shared among them. A PASS needs them all.
             decided = [
-                g.decide(error, error / gate_count) for g in found if cap_forced_loss or g.quantity != FORCED_LOSS
+                g.decide(error, error / (gate_count * tests))
+                for g in found
+                if cap_forced_loss or g.quantity != FORCED_LOSS
             ]
             enough = count >= max(min(_needed_to_pass(control), mocks), FIRST_LOOK)
             results[control] = [gate if enough else _withhold_pass(gate) for gate in decided]

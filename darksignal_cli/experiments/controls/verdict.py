@@ -51,10 +51,12 @@ def controls(
     assume: Assumptions | None = None,
     seed: int = 0,
     runner: Runner | None = None,
+    tests: int = 1,
 ) -> Controls:
     """Grade a method on up to `mocks` mocks of each control.
 
-    `debiased` declares that the analysis corrects its spectra for linear regression's forced loss.
+    `debiased` declares that the analysis corrects its spectra for linear regression's forced loss. `tests` is
+    the number of runs, this one included, that share the chance of a false FAIL.
     """
     check_mocks(mocks)
     scene, method = Scene.of(source, assume, seed), as_method(method)
@@ -65,7 +67,7 @@ def controls(
         raise InputError("The paper's gates average over every scale, so they take no --lmin or --lmax.")
     bands = gate_bands(scene.footprint.geometry, lmin, lmax)
     plan = Plan(scene.prepared(), method, Method("linear"), bands, gates.paper)
-    evidence = gather_evidence(plan, gates, mocks, scene.inputs is not None and not debiased, runner or Runner())
+    evidence = gather_evidence(plan, gates, mocks, scene.inputs is not None and not debiased, runner or Runner(), tests)
     drawn = max(figures.mocks for figures in evidence.figures)
     scales = f"{bands[0].low} ≤ {scene.footprint.geometry.scale_name} < {bands[-1].high}"
     options = {"gates": gates, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased}

@@ -7,7 +7,7 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
-from darksignal_cli.io.catalogue.objects import IMAGING_WEIGHTS, Catalogue
+from darksignal_cli.io.catalogue.objects import IMAGING_WEIGHTS, Catalogue, Completeness
 from darksignal_cli.io.catalogue.pixelise import REGION_PREFIX, Binning, PixelSums, nearby_sums, pixelise
 from darksignal_cli.io.coverage import Coverage
 from darksignal_cli.io.healpix import FRAME_NAMES
@@ -85,6 +85,11 @@ def weights_map(
 
     # The completeness only weights a mean here, so a WEIGHT that is being audited needs no explanation.
     plain = column == "WEIGHT" and options.object_weight is None
+    if options.object_weight is not None:
+        # The formula may be for the data, which can be another file.
+        plain = not catalogue.rows.columns.keys() >= set(
+            Completeness.of(catalogue, options.object_weight, False).columns
+        )
     galaxies = pixelise(
         [catalogue], binning, replace(options, object_weight="none") if plain else options, False, [column], terms
     )

@@ -1,0 +1,63 @@
+"""A weight for each object of the catalogue that was corrected, in a new file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from darksignal_cli.core.inputs import InputFile
+from darksignal_cli.errors import InputError
+from darksignal_cli.experiments.correct import Corrected
+from darksignal_cli.experiments.stamp import provenance_cards
+from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.io.catalogue.objects import Catalogue, in_redshift_bin
+from darksignal_cli.io.catalogue.pixelise import Binning
+from darksignal_cli.io.options import ReadOptions
+from darksignal_cli.io.output import check_outputs
+from darksignal_cli.io.regrid import matching_rows
+from darksignal_cli.io.row_output import check_table_name, write_rows
+from darksignal_cli.io.rows import Chunk
+
+IDENTIFIERS = ("TARGETID", "COADD_OBJECT_ID", "OBJECTID", "ID")
+
+
+def source_catalogue(path: Path, files: Sequence[InputFile], options: ReadOptions) -> Catalogue:
+    """The catalogue whose objects `path` is to weight. Refuses, before any fit, what could not be written."""
+    check_table_name(path)
+    check_outputs([path], [file.path for file in files])
+    catalogue = Catalogue.open(next((file.path for file in files if file.role == "data"), None), options)
+    if catalogue is None:
+        raise InputError("--object-weights needs the data to be a catalogue.")
+    return catalogue
+
+
+def write_object_weights(path: str | Path, *results: Corrected) -> int:
+    """From the correction of each redshift bin. Returns how many objects lie outside them all, and so have NaN."""
+    settings = [ReadOptions(**result.provenance.options.get("reading", {})) for result in results]
+    catalogue, unweighted = source_catalogue(Path(path), results[0].provenance.files, settings[0]), 0
+    numbers = [settings[0].z_column.upper()] if settings[0].zbins else []
+    labels = [name for name in IDENTIFIERS if name in catalogue.rows.columns]
+
+    def chunks() -> Iterator[Chunk]:
+        nonlocal unweighted
+        start = 0
+        for ra, dec, chunk in catalogue.chunks(numbers, labels):
+            weights = np.full(len(ra), np.nan)
+            for result, options in zip(results, settings, strict=True):
+                geometry = result.survey.geometry
+                assert isinstance(geometry, Sphere) and result.weights is not None
+                inside = np.flatnonzero(in_redshift_bin(chunk, options)) if options.zbins else np.arange(len(ra))
+                pixels, _ = Binning(geometry.nside, geometry.frame or "C").locate(ra[inside], dec[inside])
+                objects, rows = matching_rows(pixels, geometry.pixels)
+                weights[inside[objects]] = result.weights[rows]
+            # Text stays behind: in a spreadsheet it could act as a formula.
+            copied = {
+                k: v.astype(v.dtype.newbyteorder("="))
+                for k, v in chunk.items()
+                if k not in labels or v.dtype.kind == "i"
+            }
+            yield {"ROW": np.arange(start, start + len(ra)), **copied, "WEIGHT_SYS": weights}
+            start, unweighted = start + len(ra), unweighted + int(np.isnan(weights).sum())
+
+    write_rows(Path(path), chunks(), {"DSKIND": "objects"} | provenance_cards(results[0].provenance))
+    return unweighted

@@ -1,0 +1,33 @@
+"""Mocks with objects that are not galaxies, such as stars.
+
+With f of them for each galaxy, counts follow (1 + s) + f = (1 + f)(1 + s/(1 + f)). A weight can remove the first
+factor, and leaves the signal diluted by the second.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from darksignal_cli.core.survey import Footprint, World
+from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.simulation.sky import Sky
+
+DEFAULT_SHARE = 0.05
+
+
+def observe_with_contaminant(sky: Sky, signal: Array, share: float | None, rng: np.random.Generator) -> World:
+    """`share` is the mean of f."""
+    if not sky.multiplicative:
+        raise InputError("--contamination additive needs counts: on this map every contamination is already additive.")
+    stars = (DEFAULT_SHARE if share is None else share) * _profile(sky.footprint)
+    diluted = sky.observe(signal / (1 + stars), stars, rng)
+    return replace(diluted, signal=signal, contamination=diluted.survey.values - signal - diluted.noise)
+
+
+def _profile(footprint: Footprint) -> Array:
+    """The first template with STAR in its name, or else the first of all, made positive with a mean of one."""
+    column = next((number for number, name in enumerate(footprint.template_names) if "STAR" in name), 0)
+    template = footprint.templates[:, column]
+    density = template - min(template.min(), 0)
+    return density / np.average(density, weights=footprint.weights)
