@@ -19,7 +19,9 @@ from darksignal_cli.experiments.inspection import inspect_file
 from darksignal_cli.experiments.object_weights import write_object_weights
 from darksignal_cli.experiments.regions.verdict import grade_parts
 from darksignal_cli.experiments.runner import Runner
+from darksignal_cli.experiments.saved_model import SavedModel, evaluate
 from darksignal_cli.experiments.simulate import simulate
+from darksignal_cli.experiments.transfer.measure import transfer
 from darksignal_cli.io.load import load, load_bins
 from darksignal_cli.io.spectrum import read_spectrum
 from darksignal_cli.methods.method import Method
@@ -39,6 +41,7 @@ __all__ = [
     "Inputs",
     "Method",
     "Runner",
+    "SavedModel",
     "Spectrum",
     "Survey",
     "Verdict",
@@ -50,6 +53,7 @@ __all__ = [
     "corrector",
     "crossfit",
     "decompose",
+    "evaluate",
     "export_mocks",
     "grade_export",
     "grade_parts",
@@ -60,5 +64,6 @@ __all__ = [
     "load_bins",
     "read_spectrum",
     "simulate",
+    "transfer",
     "write_object_weights",
 ]

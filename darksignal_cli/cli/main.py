@@ -5,7 +5,8 @@ import pkgutil
 import re
 import sys
 import traceback
-from importlib import import_module
+from collections.abc import Sequence
+from importlib import import_module, metadata
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -17,21 +18,28 @@ from darksignal_cli.cli.supervisor import BROKE, INTERRUPTED, supervise
 from darksignal_cli.errors import CorrectorError, InputError
 
 BAD_INPUT = 2
+COMMAND_GROUP = "darksignal.commands"
 
 
-def build_app() -> typer.Typer:
+def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     """Each module under cli/commands holds a function of the same name."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
         app.command(module.name.replace("_", "-"))(with_option_groups(command))
+    # A plugin's commands load only when they are asked for, so a slow or broken one costs the others nothing.
+    for entry in metadata.entry_points(group=COMMAND_GROUP):
+        if entry.name in arguments[:1]:
+            app.add_typer(entry.load(), name=entry.name)
+        else:
+            app.add_typer(typer.Typer(), name=entry.name, help=entry.dist.metadata["Summary"] if entry.dist else None)
     return app
 
 
 def run(arguments: list[str]) -> int:
     try:
-        build_app()(arguments, prog_name="darksignal")
+        build_app(arguments)(arguments, prog_name="darksignal")
     except Finished as finished:
         return finished.status
     except InputError as error:
@@ -61,8 +69,6 @@ def main() -> NoReturn:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib import metadata
-
         print(metadata.version("darksignal-cli"))
         raise typer.Exit
 

@@ -23,6 +23,10 @@ Json = Annotated[
 ]
 
 
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained HTML report.")]
+Blind = Annotated[bool, Option("--blind", help="Show no clustering measured from the data.")]
+
+
 class Finished(BaseException):
     """Carries a command's status past the libraries, which use 1 for their own failures."""
 
@@ -37,6 +41,15 @@ class RunOptions:
     json_path: Json = None
 
 
+@dataclass(frozen=True)
+class VerdictOptions:
+    report: Report = None
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write the verdict and gates as JUnit XML.")] = None
+    allow_inconclusive: Annotated[bool, Option("--allow-inconclusive", help="Exit 0, and not 3, on INCONCLUSIVE.")] = (
+        False
+    )
+
+
 @dataclass
 class Session:
     """`outputs` are the command's own; every input is protected from them before any fit runs."""
@@ -44,6 +57,7 @@ class Session:
     options: RunOptions
     outputs: list[Path]
     stdout: TextIO
+    reporting: VerdictOptions
     bars: Any = field(default=None, init=False)
 
     def protect(self, inputs: "ds.Inputs | None", *others: Path | str | None) -> None:
@@ -69,6 +83,9 @@ class Session:
         from darksignal_cli.reports.terminal import show
 
         self.close()
+        self._write_reports(content, document)
+        if document.verdict == "INCONCLUSIVE" and self.reporting.allow_inconclusive:
+            status = 0
         text = json.dumps(content, indent=2, allow_nan=False) + "\n"
         if self.options.json_path == "-":
             self.stdout.write(text)
@@ -82,6 +99,18 @@ class Session:
     def close(self) -> None:
         if self.bars is not None:
             self.bars.stop()
+
+    def _write_reports(self, content: Mapping[str, Any], document: "Document") -> None:
+        from darksignal_cli.io.output import write_text
+
+        if self.reporting.report:
+            from darksignal_cli.reports.html import render_html
+
+            write_text(self.reporting.report, render_html(document, content))
+        if self.reporting.junit:
+            from darksignal_cli.reports.junit import render_junit
+
+            write_text(self.reporting.junit, render_junit(content, self.reporting.allow_inconclusive))
 
     def _progress(self) -> "Progress":
         from rich.console import Console
@@ -109,10 +138,19 @@ class Session:
 
 
 @contextmanager
-def session(options: RunOptions, outputs: Iterable[Path | None] = ()) -> Iterator[Session]:
+def session(
+    options: RunOptions, outputs: Iterable[Path | None] = (), reporting: VerdictOptions | Path | None = None
+) -> Iterator[Session]:
+    """`reporting` is a graded command's options, or any other's report."""
+    reporting = reporting if isinstance(reporting, VerdictOptions) else VerdictOptions(reporting)
     json_file = Path(options.json_path) if options.json_path not in (None, "-") else None
     with _own_stdout() as stdout:
-        running = Session(options, [path for path in (*outputs, json_file) if path], stdout)
+        running = Session(
+            options,
+            [path for path in (*outputs, json_file, reporting.report, reporting.junit) if path],
+            stdout,
+            reporting,
+        )
         try:
             yield running
         finally:

@@ -35,6 +35,10 @@ class Estimate:
     high: float
 
 
+# In place of a figure that a blind run withholds.
+HIDDEN = Estimate(math.nan, math.nan, math.nan)
+
+
 @dataclass(frozen=True)
 class Provenance:
     versions: dict[str, str]

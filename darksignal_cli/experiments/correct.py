@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.core.corrector import Correction
+from darksignal_cli.core.corrector import Correction, apply_prediction
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result
 from darksignal_cli.core.survey import Survey
@@ -14,15 +14,15 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.regions.cost import NormalisationCost, normalisation_cost
 from darksignal_cli.experiments.regions.split import correct_each_region, undivided
 from darksignal_cli.experiments.runner import one_thread
-from darksignal_cli.experiments.scene import Scene, Source, survey_of
+from darksignal_cli.experiments.saved_model import SavedModel
+from darksignal_cli.experiments.scene import DEFAULT_METHOD, Scene, Source, survey_of
 from darksignal_cli.experiments.stamp import provenance_cards
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.io.output import check_outputs
 from darksignal_cli.io.weights import write_correction
 from darksignal_cli.methods.method import MethodLike, as_method
+from darksignal_cli.methods.whitened.explain import Explanation, explain
 from darksignal_cli.simulation.responses import standardised_templates
-
-DEFAULT_METHOD = "linear"
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,9 @@ class Corrected(Result):
     correction: Correction = field(metadata=NOT_IN_JSON, repr=False)
     regions: Mapping[str, Index] = field(metadata=NOT_IN_JSON, repr=False, kw_only=True)
     normalisation: tuple[NormalisationCost, ...] = field(kw_only=True)
+    explanation: Explanation | None = field(kw_only=True)
+    model: SavedModel | None = field(metadata=NOT_IN_JSON, repr=False, kw_only=True)
+    """These two are None unless one fit of a corrector that offers a model made the weights."""
 
     @property
     def pixels(self) -> Index:
@@ -66,7 +69,10 @@ class Corrected(Result):
         labels = np.zeros(len(self.survey))
         for number, (name, rows) in enumerate(self.regions.items(), 1):
             labels[rows], cards[f"DSREG{number}"] = number, name
-        extra = {"REGION": labels} if self.regions else {}
+        extra: dict[str, Array] = {"REGION": labels} if self.regions else {}
+        if self.model:
+            extra |= self.model.maps(dict(zip(self.survey.template_names, self.survey.templates.T, strict=True)))
+            extra = {name: values for name, values in extra.items() if name.endswith("_ERR")}
         write_correction(Path(path), self.survey, self.correction, self.least_squares, cards, extra)
 
 
@@ -78,8 +84,13 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
         raise InputError("There is no map to correct. Give DATA, or leave out --templates for a simulated world.")
     with one_thread():
         observation = scene.observation()
-        correction = correct_each_region(divided, method, seed) if divided else method.correct(observation, seed)
-    survey, weights = survey_of(observation), correction.weights
+        survey = survey_of(observation)
+        method.check_applies_to(survey)
+        if model := None if divided else method.fit_model(survey):
+            correction = apply_prediction(survey, model.predict(survey.templates), method.clip)
+        else:
+            correction = correct_each_region(divided, method, seed) if divided else method.correct(observation, seed)
+    weights, files = correction.weights, scene.inputs.files if scene.inputs else ()
     span, templates = survey.footprint.span, standardised_templates(survey.footprint)
     with np.errstate(invalid="ignore"):
         before, after = (
@@ -97,4 +108,6 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
         correction,
         regions=divided.regions if divided else {},
         normalisation=normalisation_cost(divided, None, seed) if divided else (),
+        explanation=model and explain(model, survey.footprint),
+        model=model and SavedModel.of(model, survey, method.clip, files),
     )

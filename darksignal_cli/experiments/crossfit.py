@@ -43,13 +43,14 @@ def crossfit(
     method: MethodLike = "gbm",
     *,
     mocks: int = 8,
+    blind: bool = False,
     assume: Assumptions | None = None,
     seed: int = 0,
     runner: Runner | None = None,
 ) -> CrossfitComparison:
     """Compare the three schemes on the same mocks, with the R² that each would report."""
     check_mocks(mocks)
-    scene, method = Scene.of(source, assume, seed).prepared(), as_method(method)
+    scene, method = Scene.of(source, assume, seed, blind).prepared(), as_method(method)
     bands = gate_bands(scene.footprint.geometry)
     variants = {
         "in-sample": replace(method, crossfit=None),
@@ -57,7 +58,8 @@ def crossfit(
         "pixels": replace(method, crossfit="pixels"),
     }
     pool = (runner or Runner()).share((scene, bands), method.name)
-    on_data = pool.map(_errors_on_data, list(variants.values()), "Validating") if scene.survey is not None else []
+    use_data = scene.survey is not None and not blind
+    on_data = pool.map(_errors_on_data, list(variants.values()), "Validating") if use_data else []
     trials = pool.map(_trial, [(each, index) for each in variants.values() for index in range(mocks)], "Cross-fitting")
     schemes = []
     for number, scheme in enumerate(variants):
@@ -66,13 +68,13 @@ def crossfit(
         r_squared = Jackknife(1 - errors[:, 0] / errors[:, 1]).estimate()
         schemes.append(SchemeResult(**vars(Outcome.of(sums, bands)), scheme=scheme, r_squared=r_squared))
     return CrossfitComparison(
-        *scene.record(method=variants["in-sample"].describe(), folds=method.folds, mocks=mocks),
+        *scene.record(method=variants["in-sample"].describe(), folds=method.folds, mocks=mocks, blind=blind),
         method.name,
         tuple(schemes),
         "data" if on_data else "mocks",
         scene.contamination,
         mocks,
-        scene.sky.summary(),
+        scene.sky_summary(),
     )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import nan
 from typing import Any
 
 from darksignal_cli.core.inputs import Inputs
@@ -17,13 +18,13 @@ from darksignal_cli.simulation.fields import with_correlation
 from darksignal_cli.simulation.flat_world import FlatWorld
 from darksignal_cli.simulation.matched_sky import Assumptions, matched_sky
 from darksignal_cli.simulation.responses import RESPONSES
-from darksignal_cli.simulation.sky import Sky
+from darksignal_cli.simulation.sky import Sky, SkySummary
 
 Source = Inputs | FlatWorld | None
 
 # Selection functions of real surveys rarely vary by more than this.
 MAX_MILD_SELECTION = 0.1
-FITTED_BY = "linear"
+DEFAULT_METHOD = "whitened"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +32,18 @@ class Scene:
     source: Inputs | FlatWorld
     assumed: Assumptions
     seed: int
+    blind: bool = False
+    """Withhold the clustering measured from the data."""
 
     @classmethod
-    def of(cls, source: Source, assumed: Assumptions | None, seed: int) -> "Scene":
+    def of(cls, source: Source, assumed: Assumptions | None, seed: int, blind: bool = False) -> "Scene":
         if not isinstance(source, Inputs | FlatWorld | None):
             raise InputError(f"Expected the result of load(), a FlatWorld or None, not a {type(source).__name__}.")
         if not isinstance(source, Inputs) and assumed not in (None, Assumptions()):
             raise InputError("Assumptions describe a user's maps. Set a simulated world's through FlatWorld.")
         if isinstance(source, Inputs) and source.regions:
             raise InputError("These inputs have regions, which only correct and grade_parts take into account.")
-        return cls(source or FlatWorld(), assumed or Assumptions(), seed)
+        return cls(source or FlatWorld(), assumed or Assumptions(), seed, blind)
 
     @property
     def inputs(self) -> Inputs | None:
@@ -59,8 +62,18 @@ class Scene:
     def sky(self) -> Sky:
         if isinstance(self.source, FlatWorld):
             return self.source.sky(self.seed)
+        inputs, survey = self.source, self.survey
+        if survey is not None and self.fitted_response is not None:
+            # Contamination that the default corrector can see must not pass for signal.
+            inputs = replace(inputs, survey=replace(survey, values=survey.values - self.fitted_response))
         with one_thread():
-            return matched_sky(self.source, self.assumed)
+            return matched_sky(inputs, self.assumed)
+
+    def sky_summary(self) -> SkySummary:
+        summary = self.sky.summary()
+        if self.blind and self.survey is not None and self.assumed.spectrum is None:
+            return replace(summary, spectrum="fitted to the data, and withheld (--blind)", signal_sd=nan)
+        return summary
 
     @cached_property
     def fitted_response(self) -> Array | None:
@@ -68,7 +81,7 @@ class Scene:
         if self.survey is None:
             return None
         with one_thread():
-            return Method(FITTED_BY).correct(self.survey, self.seed).prediction
+            return Method(DEFAULT_METHOD).correct(self.survey, self.seed).prediction
 
     def prepared(self) -> "Scene":
         """With its fits to the data done, so that no worker repeats them."""
@@ -101,7 +114,7 @@ class Scene:
             signal = with_correlation(signal, self.footprint.span, self.assumed.rho, self.sky.signal_sd, rng)
         if self.contamination == "additive":
             return observe_with_contaminant(self.sky, signal, self.assumed.amplitude, rng)
-        return self.sky.observe(signal, self._response(index), rng)
+        return self.sky.observe(signal, self.response(index), rng)
 
     def runner_for(self, method: Method, mocks: int, runner: Runner | None) -> Runner:
         """A few least-squares fits are over before a worker could start."""
@@ -127,7 +140,7 @@ class Scene:
         )
         return Provenance.record(self.seed, plain(options), inputs.files if inputs else ()), summary
 
-    def _response(self, index: int) -> Array | None:
+    def response(self, index: int) -> Array | None:
         if self.contamination == "none":
             return None
         if self.contamination == "fitted" and self.fitted_response is not None:

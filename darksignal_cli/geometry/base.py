@@ -80,4 +80,10 @@ class Geometry(Protocol):
     def modes(self, maps: Array) -> Array:
         """Real orthonormal harmonic coefficients of each row, with zeros outside the footprint."""
 
+    def ring_means(self, scales: Array, edges: Array) -> Array:
+        """The correlation of a mode of each scale (columns), averaged over each ring of separation (rows).
+
+        Separations are in radians, or in pixels on a flat grid.
+        """
+
     def describe(self) -> dict[str, Any]: ...

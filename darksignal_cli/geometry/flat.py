@@ -86,6 +86,13 @@ class Flat:
         images[:, *self._cells] = maps
         return _hartley(images).reshape(len(maps), -1)[:, self._mode_order]
 
+    def ring_means(self, scales: Array, edges: Array) -> Array:
+        from scipy.special import j1
+
+        wavenumbers = 2 * np.pi * np.maximum(scales, 1e-9) / max(self.shape)
+        integrals = 2 * edges[:, None] * j1(np.outer(edges, wavenumbers)) / wavenumbers
+        return np.diff(integrals, axis=0) / np.diff(edges**2)[:, None]
+
     def describe(self) -> dict[str, Any]:
         return {"kind": "flat", "shape": list(self.shape), "periodic": self.periodic}
 

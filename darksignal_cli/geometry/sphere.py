@@ -92,6 +92,12 @@ class Sphere:
         order, norm = self._real_modes
         return np.take(alm.view(float), order, axis=1) * norm
 
+    def ring_means(self, scales: Array, edges: Array) -> Array:
+        ell, cosines = scales.astype(int), np.cos(edges)
+        legendre = np.polynomial.legendre.legvander(cosines, ell.max() + 1)
+        integrals = (legendre[:, ell + 1] - legendre[:, np.maximum(ell - 1, 0)]) / (2 * ell + 1)
+        return np.diff(integrals, axis=0) / np.diff(cosines)[:, None]
+
     def describe(self) -> dict[str, Any]:
         return {"kind": "sphere", "nside": self.nside, "frame": self.frame}
 

@@ -61,7 +61,10 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
     geometry = geometry.subset(kept)
 
     columns = {name: values[kept] for name, values in stack.columns.items()}
-    matrix, template_names, dropped = informative_templates(columns, ", ".join(stack.complete))
+    if reader.options.every_template:
+        matrix, template_names, dropped = np.column_stack(list(columns.values())), tuple(columns), list[str]()
+    else:
+        matrix, template_names, dropped = informative_templates(columns, ", ".join(stack.complete))
     footprint = Footprint(geometry, matrix, template_names, coverage[kept])
     inputs = Inputs(
         footprint,

@@ -38,6 +38,8 @@ class ReadOptions:
     """The HEALPix pixel of each element, for arrays that cover part of the sky."""
     use_templates: Sequence[str] = ()
     exclude_templates: Sequence[str] = ()
+    every_template: bool = False
+    """Keep constant and duplicate templates too, for a model that was fitted elsewhere."""
     depth_magnitudes: bool = False
     file_ordering: Mapping[str, str] = field(default_factory=dict)
     """By file name, folder or glob, as are the next two."""

@@ -75,17 +75,25 @@ class Method:
             "oracle": self.traits.oracle,
         }
 
+    def check_applies_to(self, survey: Survey) -> None:
+        if self.clip is not None and not survey.multiplicative:
+            raise InputError("--clip limits weights, and this map is corrected by subtraction.")
+
     def correct(self, data: Survey | World, seed: int) -> Correction:
         """Fit a survey and apply the fit to it. Only an oracle is shown a World's truth."""
         survey = data.survey if isinstance(data, World) else data
-        if self.clip is not None and not survey.multiplicative:
-            raise InputError("--clip limits weights, and this map is corrected by subtraction.")
+        self.check_applies_to(survey)
         if self.crossfit:
             folds = assign_folds(survey.footprint, self.crossfit, self.folds, seed)
             prediction = predict_out_of_fold(partial(self.predict, seed=seed), survey, folds)
         else:
             prediction = self.predict(data, survey.footprint, seed)
         return apply_prediction(survey, prediction, self.clip)
+
+    def fit_model(self, survey: Survey) -> Any:
+        """The model behind `correct`, where the corrector offers one and a single fit made the weights."""
+        fit = self.traits.fit_model
+        return fit(survey, **self.params) if fit and not self.crossfit else None
 
     def predict(self, data: Survey | World, target: Footprint, seed: int) -> Array:
         """One checked call of the corrector."""

@@ -1,13 +1,18 @@
 """The document for a graded method."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.experiments.controls.gates import GateResult
 from darksignal_cli.experiments.controls.trials import SELECTIONS, SPURIOUS, ZERO
 from darksignal_cli.experiments.controls.verdict import Controls, Graded
-from darksignal_cli.reports.document import Document, Notes, Table, interval, number
+from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
 from darksignal_cli.reports.measurements import INTERVALS, input_notes
+from darksignal_cli.reports.plots import draw_by_band, small_panels
 
 SEVERITY = [Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.FAIL]
 
@@ -20,7 +25,7 @@ def closing_notes(result: Graded) -> list[Notes]:
     return [Notes("Not tested", result.not_tested), Notes("Assumptions", result.assumptions), input_notes(result)]
 
 
-def control_sections(result: Controls) -> list[Table | Notes]:
+def control_sections(result: Controls) -> list[Section]:
     overview, clean, contaminated = [], [], []
     for figures in result.controls:
         verdicts = [gate.verdict for gate in result.gates if gate.control == figures.name]
@@ -45,6 +50,7 @@ def control_sections(result: Controls) -> list[Table | Notes]:
     return [
         Table("Controls", ["With", "Gates", "Mocks", "Transfer", "Clean", "Removal"], overview),
         *gate_notes(result.gates),
+        *([Figure("Transfer and added power by scale", partial(_draw_bands, result))] if clean else []),
         Table(
             "With nothing to remove",
             [*first, "Added (linear)", "Power bias"],
@@ -66,6 +72,25 @@ def gate_notes(gates: Sequence[GateResult]) -> list[Notes]:
         if lines := [gate.sentence() for gate in gates if gate.verdict is verdict]:
             return [Notes(title, [f"{line[0].upper()}{line[1:]}." for line in lines])]
     return []
+
+
+def _draw_bands(result: Controls) -> Any:
+    limits, banded = result.provenance.options["gates"], [figures for figures in result.controls if figures.bands]
+    clean = [figures for figures in banded if figures.name in (ZERO, SPURIOUS)]
+    titles = [*(f"Transfer with {each.name}" for each in banded), *(f"Added power with {each.name}" for each in clean)]
+    figure, panels = small_panels(titles, "Share of the signal", across=3)
+    gated, bands = not limits["paper"], [row.band for row in banded[0].bands]
+    for axes, figures in zip(panels, banded, strict=False):
+        linear = np.array([row.linear_transfer.value for row in figures.bands])
+        deficit = limits["max_transfer_deficit" if figures in clean else "max_contaminated_deficit"]
+        gates = (linear - deficit, np.full(len(bands), limits["max_transfer"])) if gated else (None, None)
+        draw_by_band(axes, bands, [row.transfer for row in figures.bands], linear, *gates)
+    for axes, figures in zip(panels[len(banded) :], clean, strict=True):
+        linear = np.array([row.linear_added_power.value for row in figures.bands if row.linear_added_power])
+        added = [row.added_power for row in figures.bands if row.added_power]
+        draw_by_band(axes, bands, added, linear, None, linear + limits["max_added_power_excess"] if gated else None)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
 
 
 def _short(control: str) -> str:

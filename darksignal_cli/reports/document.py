@@ -1,7 +1,9 @@
 """A report's content, apart from how it is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import isnan
+from typing import Any
 
 from darksignal_cli.core.results import Estimate, Verdict
 
@@ -21,15 +23,33 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """Drawn only for a page. `draw` returns a Matplotlib figure."""
+
+    title: str
+    draw: Callable[[], Any]
+    caption: str = ""
+
+
+Section = Table | Notes | Figure
+
+
+@dataclass(frozen=True)
 class Document:
     """One plain sentence, then the detail. All of it is text, never markup."""
 
     headline: str
-    sections: Sequence[Table | Notes]
+    sections: Sequence[Section]
     verdict: Verdict | None = None
 
 
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
 def number(value: float, digits: int = 3) -> str:
+    if isnan(value):
+        return "–"
     # Adding zero turns a rounded −0.000 into 0.000.
     return f"{round(value, digits) + 0.0:.{digits}f}"
 

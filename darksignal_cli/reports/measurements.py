@@ -1,6 +1,8 @@
 """Documents for the commands that measure and give no verdict."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from darksignal_cli.core.results import Result
 from darksignal_cli.experiments.controls.verdict import sky_sentence
@@ -11,7 +13,9 @@ from darksignal_cli.experiments.inject import Injection
 from darksignal_cli.experiments.simulate import Simulation
 from darksignal_cli.methods.registry import MethodListing
 from darksignal_cli.metrics.decomposition import Transfer
-from darksignal_cli.reports.document import Document, Notes, Table, interval, number
+from darksignal_cli.reports.document import Document, Figure, Notes, Table, interval, number
+from darksignal_cli.reports.model import explanation_sections
+from darksignal_cli.reports.plots import sky_maps, small_panels
 from darksignal_cli.simulation.sky import SkySummary
 
 INTERVALS = "± is a 95% interval. Powers are relative to the signal's."
@@ -37,11 +41,14 @@ def correction_document(result: Corrected, path: str) -> Document:
     if result.weight_range:
         what = f"weights from {number(result.weight_range[0])} to {number(result.weight_range[1])}"
     rows = [(trend.template, number(trend.before), number(trend.after)) for trend in result.trends]
+    maps = {"Prediction": result.correction.prediction} if result.weights is None else {"Weights": result.weights}
     floored = f"In {result.floored_pixels:,} pixels the predicted selection was below 0.1, and was raised to it."
     return Document(
         f"Wrote {what} to {path}; {result.method} leaves {result.surviving_variance:.1%} of the map's variance.",
         [
             Table("Correlation with each template", ["Template", "Before", "After"], rows),
+            *(explanation_sections(result.explanation) if result.explanation else []),
+            Figure("Sky maps", partial(sky_maps, result.survey.geometry, maps)),
             Notes("Warnings", [floored] if result.floored_pixels else []),
             Notes("Not tested", [f"A cleaner map may have lost signal. {GRADE_IT}"]),
             input_notes(result),
@@ -109,6 +116,7 @@ def crossfit_document(result: CrossfitComparison) -> Document:
         f"and {pixels} over random pixels.",
         [
             Table("Schemes", ["", *(scheme.scheme for scheme in result.schemes)], rows, caption),
+            Figure("Transfer and added power by scale", partial(_draw_schemes, result)),
             Notes("Not tested", [f"{GRADE_IT} --crossfit blocks"]),
             input_notes(result, result.sky),
         ],
@@ -129,6 +137,17 @@ def methods_document(listings: Sequence[MethodListing]) -> Document:
         f"Found {len(listings)} correctors; --method also takes your own module:function.",
         [Table("Methods", ["Name", "What it does", "Parameters", "From"], rows)],
     )
+
+
+def _draw_schemes(result: CrossfitComparison) -> Any:
+    figure, panels = small_panels(["Transfer", "Added power"], "Share of the signal", height=3.2)
+    for scheme in result.schemes:
+        for axes, quantity in zip(panels, ("transfer", "added_power"), strict=True):
+            estimates = [getattr(row, quantity) for row in scheme.bands]
+            values, margins = [each.value for each in estimates], [each.high - each.value for each in estimates]
+            axes.errorbar([row.band.label for row in scheme.bands], values, margins, fmt="o-", label=scheme.scheme)
+    panels[0].legend(frameon=False)
+    return figure
 
 
 def _transfer_rows(transfer: Transfer) -> list[tuple[str, str]]:

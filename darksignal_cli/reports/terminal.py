@@ -5,7 +5,7 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from darksignal_cli.reports.document import Document, Table
+from darksignal_cli.reports.document import Document, Figure, Table, printable
 
 STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
 
@@ -14,7 +14,7 @@ def show(document: Document, console: Console) -> None:
     verdict = (f"{document.verdict}: ", STYLES[document.verdict]) if document.verdict else ""
     console.print(Text.assemble(verdict, _text(document.headline)), soft_wrap=True)
     for section in document.sections:
-        if not (section.rows if isinstance(section, Table) else section.lines):
+        if isinstance(section, Figure) or not (section.rows if isinstance(section, Table) else section.lines):
             continue
         console.print()
         console.print(_text(section.title), style="bold")
@@ -38,4 +38,4 @@ def _table(section: Table) -> rich.table.Table:
 
 def _text(content: str) -> Text:
     """Names come from users' files, so neither Rich's markup nor the terminal's may act on them."""
-    return Text("".join(c if c.isprintable() else "?" for c in content), style=STYLES.get(content, ""))
+    return Text(printable(content), style=STYLES.get(content, ""))

@@ -1,7 +1,8 @@
 """Mock surveys: a signal, a selection and noise, on a fixed footprint."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.core.survey import Footprint, Survey, World
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.simulation.fields import GaussianField, LogNormalField
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Sky:
     def signal_sd(self) -> float:
         geometry = self.footprint.geometry
         return float(np.sqrt(geometry.variance(self.spectrum.at(geometry.scales))))
+
+    def with_spectrum(self, spectrum: Spectrum) -> Self:
+        field = LogNormalField if isinstance(self.draw_signal, LogNormalField) else GaussianField
+        return replace(self, spectrum=spectrum, draw_signal=field.of(self.footprint.geometry, spectrum))
 
     def summary(self) -> SkySummary:
         density = 1 / self.noise if self.poisson else None

@@ -24,7 +24,7 @@ class SpectrumFit:
 
 
 def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = None) -> SpectrumFit:
-    """Fit A·(scale + turnover)^−α, or the `known` shape, plus white noise to the linearly corrected map.
+    """Fit A·(scale + turnover)^−α, or the `known` shape, plus white noise to the map less its linear fit.
 
     The band powers have the Whittle likelihood. `noise` is fitted too where it is None.
     """

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
 from darksignal_cli.cli.read_options import ReadOptions
-from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
 from darksignal_cli.cli.world_options import SkyOptions, choose_source
 
 
@@ -31,12 +31,14 @@ def audit(
     method: MethodOptions,
     gates: GateOptions,
     sky: SkyOptions,
+    blind: Blind = False,
+    reporting: VerdictOptions,
     run: RunOptions,
 ) -> None:
     """Grade fixed weights on the evidence given: --templates, --data, --method."""
     from darksignal_cli.reports.audit import audit_document
 
-    with session(run) as running:
+    with session(run, reporting=reporting) as running:
         chosen = method.build_if_named()
         inputs = read.load(data, weights=weights, kind=kind, data_column=data_column)
         assert inputs is not None
@@ -46,6 +48,7 @@ def audit(
             chosen,
             fitted_on_these_templates=fitted_on_these_templates,
             **gates.settings(),
+            blind=blind,
             assume=choose_source(inputs, sky)[1],
             seed=run.seed,
             runner=running.runner,

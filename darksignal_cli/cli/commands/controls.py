@@ -3,7 +3,7 @@
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
 from darksignal_cli.cli.read_options import Data, ReadOptions
-from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
 from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_source
 
 
@@ -15,15 +15,19 @@ def controls(
     gates: GateOptions,
     sky: SkyOptions,
     flat: FlatOptions,
+    blind: Blind = False,
+    reporting: VerdictOptions,
     run: RunOptions,
 ) -> None:
     """Grade a method on mocks of your survey: PASS, FAIL or INCONCLUSIVE."""
-    from darksignal_cli.experiments.correct import DEFAULT_METHOD
+    from darksignal_cli.experiments.scene import DEFAULT_METHOD
     from darksignal_cli.reports.controls import controls_document
 
-    with session(run) as running:
+    with session(run, reporting=reporting) as running:
         chosen, inputs = method.build(DEFAULT_METHOD), read.load(data)
         source, assume = choose_source(inputs, sky, flat)
         running.protect(inputs, sky.cl, gates.gates)
-        result = ds.controls(source, chosen, **gates.settings(), assume=assume, seed=run.seed, runner=running.runner)
+        result = ds.controls(
+            source, chosen, **gates.settings(), blind=blind, assume=assume, seed=run.seed, runner=running.runner
+        )
         running.finish(result.to_dict(), controls_document(result))

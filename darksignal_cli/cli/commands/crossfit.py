@@ -3,7 +3,7 @@
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions, Mocks
 from darksignal_cli.cli.read_options import Data, ReadOptions
-from darksignal_cli.cli.session import RunOptions, session
+from darksignal_cli.cli.session import Blind, Report, RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
 
 
@@ -17,6 +17,8 @@ def crossfit(
     flat: FlatOptions,
     truth: ContaminationOptions,
     rho: Rho = None,
+    blind: Blind = False,
+    report: Report = None,
     run: RunOptions,
 ) -> None:
     """Compare in-sample, block and random-fold fits.
@@ -25,9 +27,11 @@ def crossfit(
     """
     from darksignal_cli.reports.measurements import crossfit_document
 
-    with session(run) as running:
+    with session(run, reporting=report) as running:
         chosen, inputs = method.build("gbm"), read.load(data)
         source, assume = choose_source(inputs, sky, flat, truth, rho=rho)
         running.protect(inputs, sky.cl)
-        result = ds.crossfit(source, chosen, mocks=mocks, assume=assume, seed=run.seed, runner=running.runner)
+        result = ds.crossfit(
+            source, chosen, mocks=mocks, blind=blind, assume=assume, seed=run.seed, runner=running.runner
+        )
         running.finish(result.to_dict(), crossfit_document(result))

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import Debiased, Lmax, Lmin
-from darksignal_cli.cli.session import Json, RunOptions, session
+from darksignal_cli.cli.session import Json, RunOptions, VerdictOptions, session
 
 
 def grade(
@@ -18,13 +18,14 @@ def grade(
     lmin: Lmin = None,
     lmax: Lmax = None,
     debiased: Debiased = False,
+    reporting: VerdictOptions,
     json_path: Json = None,
 ) -> None:
     """Grade the weights that a pipeline returned for the mocks of export."""
     from darksignal_cli.experiments.detached import export_files
     from darksignal_cli.reports.controls import controls_document
 
-    with session(RunOptions(jobs=1, json_path=json_path)) as running:
+    with session(RunOptions(jobs=1, json_path=json_path), reporting=reporting) as running:
         running.protect(None, gates, *export_files(folder))
         result = ds.grade_export(
             folder, gates=gates, mocks=mocks, lmin=lmin, lmax=lmax, debiased=debiased, runner=running.runner

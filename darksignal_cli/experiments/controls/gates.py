@@ -27,6 +27,9 @@ class Gates:
     max_removal: float = 1.20
     max_removal_gap: float = 0.05
     max_forced_loss: float = 0.30
+    max_unproved_deficit: float = 0.15
+    max_unproved_added_power: float = 0.25
+    """These two are what an audit of one sky, without the corrector, must exclude for a PASS."""
     paper: bool = False
     """Apply only the paper's one-sided gates, on its ρ = 0 worlds."""
 
@@ -75,10 +78,10 @@ class GateResult:
 
     def sentence(self) -> str:
         where = f" at {self.band.label}" if self.band else ""
-        return (
-            f"with {self.control}, {self.quantity}{where} is {self.estimate.value:.3f} "
-            f"({self.estimate.low:.3f} to {self.estimate.high:.3f}) against a {self.side}imum of {self.limit:g}"
-        )
+        value, low, high = self.estimate.value, self.estimate.low, self.estimate.high
+        figure = f"{value:.3f} ({low:.3f} to {high:.3f})" if low < high else f"{value:.2g}"
+        shown = "withheld" if math.isnan(value) else figure
+        return f"with {self.control}, {self.quantity}{where} is {shown} against a {self.side}imum of {self.limit:g}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Grading a method on the five controls."""
 
+import math
 from dataclasses import dataclass
 
 from darksignal_cli.core.results import Result, Verdict
@@ -9,7 +10,7 @@ from darksignal_cli.experiments.controls.grading import FORCED_LOSS, ControlFigu
 from darksignal_cli.experiments.controls.sequential import FIRST_LOOK, Evidence, gather_evidence, is_broken, is_thin
 from darksignal_cli.experiments.controls.trials import Plan
 from darksignal_cli.experiments.runner import Runner
-from darksignal_cli.experiments.scene import Scene, Source, check_mocks
+from darksignal_cli.experiments.scene import DEFAULT_METHOD, Scene, Source, check_mocks
 from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.methods.method import Method, MethodLike, as_method
 from darksignal_cli.simulation.matched_sky import Assumptions
@@ -41,13 +42,14 @@ class Controls(Graded):
 
 def controls(
     source: Source = None,
-    method: MethodLike = "linear",
+    method: MethodLike = DEFAULT_METHOD,
     *,
     gates: Gates | str = "default",
     mocks: int = DEFAULT_MOCKS,
     lmin: int | None = None,
     lmax: int | None = None,
     debiased: bool = False,
+    blind: bool = False,
     assume: Assumptions | None = None,
     seed: int = 0,
     runner: Runner | None = None,
@@ -59,7 +61,7 @@ def controls(
     the number of runs, this one included, that share the chance of a false FAIL.
     """
     check_mocks(mocks)
-    scene, method = Scene.of(source, assume, seed), as_method(method)
+    scene, method = Scene.of(source, assume, seed, blind), as_method(method)
     gates = gates if isinstance(gates, Gates) else Gates.named(gates)
     if method.traits.oracle:
         raise InputError(f"{method.name!r} is an oracle: it sees the truth, so it gets no verdict.")
@@ -70,24 +72,25 @@ def controls(
     evidence = gather_evidence(plan, gates, mocks, scene.inputs is not None and not debiased, runner or Runner(), tests)
     drawn = max(figures.mocks for figures in evidence.figures)
     scales = f"{bands[0].low} ≤ {scene.footprint.geometry.scale_name} < {bands[-1].high}"
-    options = {"gates": gates, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased}
+    options = {"gates": gates, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased, "blind": blind}
     return Controls(
         *scene.record(method=method.describe(), **options),
         *_verdict(method.label, evidence, drawn),
         tuple(f"{method.label} with {figures.name}, on {figures.mocks} mocks" for figures in evidence.figures),
         _not_tested(scene, gates, scales if lmin or lmax else None),
-        _assumptions(scene.sky.summary(), evidence, gates, debiased),
+        _assumptions(scene.sky_summary(), evidence, gates, debiased),
         evidence.gates,
         method.label,
         drawn,
-        scene.sky.summary(),
+        scene.sky_summary(),
         evidence.figures,
     )
 
 
 def sky_sentence(sky: SkySummary) -> str:
     noise = f"{sky.density:.4g} galaxies a pixel" if sky.density else f"noise of s.d. {sky.noise_sd:.3g} a pixel"
-    signal = f"a signal of s.d. {sky.signal_sd:.3g} with power {sky.spectrum}"
+    spread = "" if math.isnan(sky.signal_sd) else f" of s.d. {sky.signal_sd:.3g}"
+    signal = f"a signal{spread} with power {sky.spectrum}"
     return f"Mocks have {signal}, and {noise} ({sky.noise_origin})."
 
 

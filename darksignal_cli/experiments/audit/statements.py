@@ -1,0 +1,109 @@
+"""What an audit tested, left untested and assumed, and what to run next."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from darksignal_cli.core.results import Verdict
+from darksignal_cli.experiments.audit.data_tier import DataEvidence
+from darksignal_cli.experiments.audit.weights_tier import WeightEvidence
+from darksignal_cli.experiments.controls.gates import Gates
+from darksignal_cli.experiments.controls.verdict import SCOPE, Controls, sky_sentence
+from darksignal_cli.experiments.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Statements:
+    scene: Scene
+    limits: Gates
+    weights: WeightEvidence
+    data: DataEvidence | None
+    graded: Controls | None
+    declared: bool
+    debiased: bool
+    missing_templates: Sequence[str]
+
+    def tested(self) -> tuple[str, ...]:
+        lines = ["That the weights are valid, and the most that they can have erased."]
+        if data := self.data:
+            lines += [
+                f"Trends with each template, in both tails, against {data.perfect_mocks} mocks with perfect weights "
+                f"and {data.fitted_mocks} that the default corrector fitted.",
+                "Erasure and added power in each band, against the default corrector's weights.",
+            ]
+        if self.graded:
+            lines += [f"That {self.graded.method} reproduces the weights.", *self.graded.tested]
+        return tuple(lines)
+
+    def not_tested(self, some_scales: bool) -> tuple[str, ...]:
+        lines = []
+        if not self.data:
+            lines.append("Whether contamination is left in the map, and what was in fact erased. Add: --data COUNTS")
+        if not self.graded:
+            lines.append("The transfer itself, which only the corrector can give. Add: --data COUNTS --method NAME")
+        if self.data and not self.graded:
+            erasure, added = self.limits.max_unproved_deficit, self.limits.max_unproved_added_power
+            lines.append(f"Erasure below {erasure:g}, and added power below {added:g} of the signal's.")
+        if self.weights.lost_variance > 0:
+            lines.append(
+                f"The weights' variation within the pixels audited: a variance of {self.weights.lost_variance:.2g}."
+            )
+        if some_scales:
+            lines.append("Scales outside --lmin and --lmax.")
+        return (*lines, "Contamination that no template traces.", SCOPE)
+
+    def assumptions(self, signal_sd: float, sd_to_pass: float) -> tuple[str, ...]:
+        scene, lines = self.scene, []
+        if scene.survey is not None:
+            lines.append(sky_sentence(scene.sky_summary()))
+        else:
+            stated = scene.assumed.spectrum or scene.assumed.signal_sd
+            source = (
+                ""
+                if stated
+                else " This is the low end of the range taken, 0.1 to 10 times that power; set yours with --cl."
+            )
+            lines.append(
+                f"The signal has an s.d. of {signal_sd:.3g} a pixel, and power {scene.sky.spectrum.origin}.{source}"
+            )
+            lines.append(
+                f"The bound is within the gates only for a signal of that shape with an s.d. above {sd_to_pass:.3g}."
+            )
+        if self.declared and not self.data:
+            lines.append("As declared: a least-squares fit to this sample, with every candidate template supplied.")
+        if self.data:
+            lines.append("The templates hold no real signal.")
+        if self.debiased:
+            lines.append("The analysis corrects its spectra for linear regression's forced loss (--debiased).")
+        if self.limits != Gates():
+            lines.append("The gates are not the default ones.")
+        return tuple(dict.fromkeys([*lines, *(self.graded.assumptions if self.graded else ())]))
+
+    def next_steps(self, verdict: Verdict) -> tuple[str, ...]:
+        steps = []
+        if self.missing_templates:
+            steps.append(f"Supply the templates that the file's header lists: {', '.join(self.missing_templates)}.")
+        elif self.weights.remainder == "unexplained":
+            steps.append("A template seems to be missing: supply every map that the weights were fitted to.")
+        data, templates, weights = (
+            self._paths("data", "COUNTS"),
+            self._paths("template", "FILE"),
+            self._paths("weights", "WEIGHTS"),
+        )
+        maps = f"--templates {templates}"
+        if not self.data:
+            steps.append(f"Add the uncorrected data: darksignal audit {weights} {maps} --data {data}")
+        elif not self.graded:
+            steps.append(f"Add the corrector: darksignal audit {weights} {maps} --data {data} --method NAME")
+        if verdict is Verdict.FAIL:
+            steps.append(f"Make new weights: darksignal correct {data} {maps} --out weights.fits")
+        if verdict is Verdict.PASS:
+            steps.append(
+                f"Export the bias that remains: darksignal transfer {data} {maps} --method NAME --out transfer.fits"
+            )
+        return tuple(steps)
+
+    def _paths(self, role: str, placeholder: str) -> str:
+        files = self.scene.inputs.files if self.scene.inputs else ()
+        paths = [shlex.quote(str(file.path)) for file in files if file.role == role]
+        return paths[0] if len(paths) == 1 else placeholder

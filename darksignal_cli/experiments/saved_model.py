@@ -1,0 +1,147 @@
+"""A fitted model as plain JSON, and its weights on other pixels."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from darksignal_cli.core.corrector import SELECTION_FLOOR
+from darksignal_cli.core.inputs import InputFile, Inputs
+from darksignal_cli.core.results import NOT_IN_JSON, Result, plain
+from darksignal_cli.core.survey import Footprint, Survey
+from darksignal_cli.errors import InputError
+from darksignal_cli.experiments.scene import Scene
+from darksignal_cli.experiments.stamp import provenance_cards
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.io.fits import write_fits
+from darksignal_cli.io.output import check_outputs, write_text
+from darksignal_cli.io.sources import record_file
+from darksignal_cli.methods.whitened.model import Model
+from darksignal_cli.methods.whitened.terms import Axis, Kind, Term
+
+FORMAT = "darksignal-model"
+FORMAT_VERSION = 1
+MAX_BYTES = 200_000_000
+MODEL_ARRAYS = (
+    "centre",
+    "rotation",
+    "index_direction",
+    "coefficients",
+    "covariance",
+    "log_evidence",
+    "degrees_of_freedom",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    """A model with the normalisation of the map that it was fitted to, so that a pixel's weight never varies."""
+
+    model: Model
+    multiplicative: bool
+    mean_selection: float
+    mean_row: Array
+    clip: tuple[float, float] | None
+    template_ranges: Array
+    """The lowest (row 0) and highest (row 1) value of each template in the fit."""
+    files: tuple[InputFile, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model, survey: Survey, clip: tuple[float, float] | None, files: tuple[InputFile, ...]) -> Self:
+        templates = survey.templates
+        selection = np.maximum(1 + model.predict(templates), SELECTION_FLOOR)
+        mean = float(np.average(selection, weights=survey.weights))
+        ranges = np.array([templates.min(axis=0), templates.max(axis=0)])
+        return cls(model, survey.multiplicative, mean, model.mean_row(templates, survey.weights), clip, ranges, files)
+
+    def maps(self, templates: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """WEIGHT and WEIGHT_ERR (or for an additive map PREDICTION and its error), from templates by name."""
+        matrix = self.matrix(templates)
+        prediction, error = self.model.predict(matrix), self.model.uncertainty(matrix, self.mean_row)
+        if not self.multiplicative:
+            return {"PREDICTION": prediction, "PREDICTION_ERR": error}
+        selection = np.maximum(1 + prediction, SELECTION_FLOOR)
+        weights = self.mean_selection / selection
+        return {"WEIGHT": np.clip(weights, *(self.clip or (0, np.inf))), "WEIGHT_ERR": weights * error / selection}
+
+    def matrix(self, templates: Mapping[str, ArrayLike]) -> Array:
+        named = {name.upper(): values for name, values in templates.items()}
+        if missing := [name for name in self.model.template_names if name.upper() not in named]:
+            raise InputError(f"The model needs the templates {', '.join(missing)}. Given: {', '.join(named)}.")
+        matrix = np.column_stack([np.asarray(named[name.upper()], dtype=float) for name in self.model.template_names])
+        if not np.all(np.abs(matrix) < 1e30):
+            raise InputError("The templates hold missing values. Evaluate the model on observed pixels only.")
+        return matrix
+
+    def write(self, path: str | Path) -> None:
+        check_outputs([Path(path)], [file.path for file in self.files])
+        write_text(Path(path), json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **plain(self)}))
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        record = record_file(Path(path), "model")
+        try:
+            if record.path.stat().st_size > MAX_BYTES:
+                raise ValueError("it is too large")
+            content = json.loads(record.path.read_bytes())
+            if content["format"] != FORMAT or content["version"] != FORMAT_VERSION:
+                raise ValueError(f"it is {content['format']} version {content['version']}; upgrade DarkSignal")
+            mean_row, ranges = (np.array(content[key], dtype=float) for key in ("mean_row", "template_ranges"))
+            clip = content["clip"] and tuple(content["clip"])
+            saved = cls(
+                _model(content["model"]),
+                content["multiplicative"],
+                content["mean_selection"],
+                mean_row,
+                clip,
+                ranges,
+                (record,),
+            )
+            trial = saved.maps(dict(zip(saved.model.template_names, ranges.T, strict=True)))
+            if not np.all(np.isfinite(list(trial.values()))):
+                raise ValueError("it predicts NaN")
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+            raise InputError(f"{path} is not a model that `correct --save-model` wrote ({error}).") from error
+        return saved
+
+
+@dataclass(frozen=True)
+class Evaluated(Result):
+    extrapolated_pixels: int
+    """Where a template lies outside its range in the fit."""
+    footprint: Footprint = field(metadata=NOT_IN_JSON, repr=False)
+    maps: dict[str, Array] = field(metadata=NOT_IN_JSON, repr=False)
+
+    def write(self, path: str | Path) -> None:
+        check_outputs([Path(path)], [file.path for file in self.provenance.files])
+        columns = self.maps | {"FRACAREA": self.footprint.weights}
+        write_fits(Path(path), self.footprint.geometry, columns, provenance_cards(self.provenance))
+
+
+def evaluate(saved: SavedModel, inputs: Inputs) -> Evaluated:
+    """A saved model's weights on any pixels that have its templates, at any resolution."""
+    footprint = inputs.footprint
+    templates = dict(zip(footprint.template_names, footprint.templates.T, strict=True))
+    matrix, (lowest, highest) = saved.matrix(templates), saved.template_ranges
+    outside = (matrix < lowest) | (matrix > highest)
+    for name, share in zip(saved.model.template_names, outside.mean(axis=0), strict=True):
+        if share > 0.5:
+            raise InputError(f"{share:.0%} of the template {name} lies outside its range in the fit. Check its units.")
+    provenance, summary = Scene.of(inputs, None, 0).record()
+    provenance = replace(provenance, files=(*saved.files, *provenance.files))
+    return Evaluated(provenance, summary, int(outside.any(axis=1).sum()), footprint, saved.maps(templates))
+
+
+def _model(content: Mapping[str, Any]) -> Model:
+    terms = tuple(Term(**term) for term in content["terms"])
+    if any(term.kind not in get_args(Kind) for term in terms):
+        raise ValueError("it has an unknown term")
+    axes = {
+        int(n): Axis(np.array(a["edges"], dtype=float), a["centre"], a["spread"]) for n, a in content["axes"].items()
+    }
+    arrays = {name: np.array(content[name], dtype=float) for name in MODEL_ARRAYS}
+    return Model(tuple(content["template_names"]), axes=axes, terms=terms, **arrays)

@@ -1,0 +1,186 @@
+"""Measuring what a method does to the spectrum and correlation function of mocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from darksignal_cli.core.corrector import SELECTION_FLOOR
+from darksignal_cli.core.seeds import child_seed, stream
+from darksignal_cli.core.survey import Survey, World
+from darksignal_cli.errors import InputError
+from darksignal_cli.experiments.runner import Runner, one_thread
+from darksignal_cli.experiments.scene import DEFAULT_METHOD, Scene, Source, check_mocks
+from darksignal_cli.experiments.transfer.result import BandBias, RingBias, ScaleBias, TransferFunction
+from darksignal_cli.geometry.bands import Band, band_means, cross_power, log_bands, merged_bands, weighted_modes
+from darksignal_cli.geometry.base import Array, Geometry
+from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.methods.method import Method, MethodLike, as_method
+from darksignal_cli.metrics.band_response import BandResponse
+from darksignal_cli.metrics.jackknife import Jackknife, Sums, leave_one_out, pooled
+from darksignal_cli.metrics.separation import Separations
+from darksignal_cli.simulation.matched_sky import Assumptions
+from darksignal_cli.simulation.sky import Sky
+
+MIN_MOCKS = 8
+# The bias is measured again with twice the power, and with power steeper by this exponent at the same variance.
+STEEPER = 0.5
+VARIANT_SHARE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    scene: Scene
+    method: Method
+    response: Array | None
+    """The selection that every mock shares. None draws the scene's own."""
+    skies: Sequence[Sky]
+    bands: Sequence[Band]
+    scales: Sequence[Band]
+    rings: Separations
+
+
+def transfer(
+    source: Source = None,
+    method: MethodLike = DEFAULT_METHOD,
+    *,
+    mocks: int = 200,
+    edges: Sequence[int] | None = None,
+    own_mocks: Sequence[Survey] = (),
+    assume: Assumptions | None = None,
+    seed: int = 0,
+    runner: Runner | None = None,
+) -> TransferFunction:
+    """A method's transfer, added power and bias, on mocks of the source or on the user's uncontaminated ones.
+
+    With data, the mocks have the selection that the method fits to them, so the bias is the method's own.
+    """
+    scene, method = Scene.of(source, assume, seed), as_method(method)
+    mocks = len(own_mocks) or mocks
+    check_mocks(mocks)
+    if mocks < MIN_MOCKS:
+        raise InputError(f"A transfer function needs at least {MIN_MOCKS} mocks, not {mocks}.")
+    geometry, measured = scene.footprint.geometry, None
+    bands = log_bands(geometry) if edges is None else _users_bands(geometry, edges)
+    response: Array | None = None if scene.assumed.contamination or not scene.inputs else np.zeros(len(scene.footprint))
+    if scene.survey is not None:
+        with one_thread():
+            fit = method.correct(scene.observation(), seed)
+        measured = weighted_modes(geometry, scene.footprint.weights, [fit.corrected])[0]
+        response = None if response is None else fit.prediction
+    skies = [scene.sky] if own_mocks else [scene.sky, *_variants(scene)]
+    scales = merged_bands(geometry, range(geometry.min_scale, geometry.max_scale + 2), 1e-9)
+    plan = _Plan(scene.prepared(), method, response, skies, bands, scales, Separations.of(scene.footprint))
+    pool = (runner or Runner()).share(plan, method.name)
+
+    changes: list[Jackknife] = []
+    if own_mocks:
+        trials = pool.map(_own_trial, list(enumerate(_on_footprint(scene, mock) for mock in own_mocks)), "Your mocks")
+    else:
+        trials = pool.map(_trial, [(0, index) for index in range(mocks)], "Mocks")
+        for variant in range(1, len(skies)):
+            items = [(variant, index) for index in range(max(mocks // VARIANT_SHARE, MIN_MOCKS))]
+            varied = pool.map(_trial, items, "Mocks with another spectrum")
+            changes.append(
+                Jackknife(leave_one_out([a["bias"] - b["bias"] for a, b in zip(varied, trials, strict=False)]))
+            )
+
+    sums = pooled(trials)
+    units = np.degrees(1.0) if isinstance(geometry, Sphere) else 1.0
+    ring_bias, ring_error = Jackknife(sums["w_bias"]), np.std([trial["w"] for trial in trials], axis=0, ddof=1)
+    rings = zip(
+        plan.rings.low * units,
+        plan.rings.high * units,
+        ring_bias.value,
+        ring_bias.error,
+        ring_error,
+        ring_bias.value / ring_error,
+        strict=True,
+    )
+    scale_bias = Jackknife(sums["scale_bias"])
+    return TransferFunction(
+        *scene.record(method=method.describe(), mocks=mocks, edges=edges, own_mocks=bool(own_mocks)),
+        method.label,
+        mocks,
+        scene.contamination if response is None else "none" if measured is None else "the method's own fit",
+        None if own_mocks else scene.sky.summary(),
+        _band_rows(plan, trials, changes, measured),
+        tuple(RingBias(*row) for row in rings),
+        tuple(map(ScaleBias, (band.low for band in scales), scale_bias.value, scale_bias.error)),
+    )
+
+
+def _band_rows(
+    plan: _Plan, trials: Sequence[Sums], changes: Sequence[Jackknife], measured: Array | None
+) -> tuple[BandBias, ...]:
+    power, bias = leave_one_out([t["power"] for t in trials]), Jackknife(leave_one_out([t["bias"] for t in trials]))
+    response, signal = BandResponse.of(power), power[..., 0, 0]
+    added = Jackknife(response.added_power.rows * signal)
+    sigma = np.std([trial["power"][:, :2, :2].sum(axis=(1, 2)) for trial in trials], axis=0, ddof=1)
+    unknown = np.full(len(plan.bands), np.nan)
+    observed = unknown if measured is None else band_means(plan.scene.footprint.geometry, plan.bands, measured**2)
+    columns = [[band.low for band in plan.bands], [band.high - 1 for band in plan.bands], signal[0]]
+    columns += [each for figure in (response.transfer, added, bias) for each in (figure.value, figure.error)]
+    columns += [sigma, bias.value / sigma]
+    columns += [each for change in changes for each in (change.value, change.error)] or [unknown] * 4
+    return tuple(BandBias(*row) for row in zip(*columns, observed, observed - bias.value, strict=True))
+
+
+def _variants(scene: Scene) -> list[Sky]:
+    sky, geometry = scene.sky, scene.footprint.geometry
+    tilted = replace(sky.spectrum, power=sky.spectrum.power * (sky.spectrum.scales + geometry.turnover) ** -STEEPER)
+    return [sky.with_spectrum(each) for each in (sky.spectrum.scaled(2), tilted.with_sd(geometry, sky.signal_sd))]
+
+
+def _trial(plan: _Plan, item: tuple[int, int]) -> Sums:
+    (variant, index), rng = item, stream(plan.scene.seed, "transfer", item[1])
+    sky = plan.skies[variant]
+    return _sums(plan, sky.observe(sky.draw_signal(rng), _response(plan, index), rng), index)
+
+
+def _own_trial(plan: _Plan, item: tuple[int, Array]) -> Sums:
+    """A user's mock does not hold its signal and noise apart, so the whole of it counts as signal."""
+    (index, clean), sky = item, plan.scene.sky
+    response = _response(plan, index)
+    selection = np.maximum(1 + response, SELECTION_FLOOR) if sky.multiplicative else None
+    values = clean + response if selection is None else (1 + clean) * selection - 1
+    survey = Survey(sky.footprint, values, sky.multiplicative, 1 / sky.noise if sky.poisson else None)
+    return _sums(plan, World(survey, clean, values - clean, np.zeros_like(clean), selection), index)
+
+
+def _response(plan: _Plan, index: int) -> Array:
+    response = plan.scene.response(index) if plan.response is None else plan.response
+    return np.zeros(len(plan.scene.footprint)) if response is None else response
+
+
+def _sums(plan: _Plan, world: World, index: int) -> Sums:
+    geometry = world.survey.geometry
+    corrected = plan.method.correct(world, child_seed(plan.scene.seed, index)).corrected
+    modes = weighted_modes(geometry, world.survey.weights, [world.signal, world.noise, corrected])
+    clean = modes[0] + modes[1]
+    change, correlation = modes[2] ** 2 - clean**2, plan.rings.correlation(clean)
+    return {
+        "power": cross_power(geometry, plan.bands, modes),
+        "bias": band_means(geometry, plan.bands, change),
+        "scale_bias": band_means(geometry, plan.scales, change),
+        "w": correlation,
+        "w_bias": plan.rings.correlation(modes[2]) - correlation,
+    }
+
+
+def _users_bands(geometry: Geometry, edges: Sequence[int]) -> Sequence[Band]:
+    if len(edges) < 2 or min(np.diff(edges)) < 1 or edges[0] < geometry.min_scale or edges[-1] > geometry.max_scale + 1:
+        raise InputError(
+            f"--edges takes ascending whole numbers from {geometry.min_scale} to {geometry.max_scale + 1}."
+        )
+    return merged_bands(geometry, list(edges), 0)
+
+
+def _on_footprint(scene: Scene, mock: Survey) -> Array:
+    """A mock's contrast on the data's pixels."""
+    geometry = scene.footprint.geometry
+    rows = np.flatnonzero(np.isin(mock.geometry.pixels, geometry.pixels))
+    if mock.geometry.pixel_area != geometry.pixel_area or len(rows) != len(geometry.pixels):
+        raise InputError("Each of your mocks must cover the data's footprint, at the same resolution.")
+    values = mock.values[rows]
+    return (1 + values) / np.average(1 + values, weights=scene.footprint.weights) - 1 if mock.multiplicative else values

@@ -1,0 +1,30 @@
+"""A document as one self-contained page: no scripts, and nothing to fetch."""
+
+import base64
+import io
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from darksignal_cli.reports.document import Document, Figure
+
+
+def render_html(document: Document, content: Mapping[str, Any]) -> str:
+    """`content` is the result as JSON, from which the page takes its provenance and what was tested."""
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"kind": lambda section: type(section).__name__, "png": _png, "compact": _compact}
+    template = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8"))
+    return template.render(document=document, provenance=content.get("provenance"), tested=content.get("tested"))
+
+
+def _png(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.draw().savefig(buffer, format="png", dpi=110)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
