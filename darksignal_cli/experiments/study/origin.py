@@ -4,12 +4,17 @@ import contextlib
 import hashlib
 import inspect
 import json
+import os
+import shlex
 import subprocess
+import sys
 import uuid
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from darksignal_cli.methods.method import Method
+from darksignal_cli.methods.registry import ENTRY_POINT_GROUP
 
 DISTRIBUTION = "darksignal-cli"
 
@@ -26,17 +31,40 @@ def installed_commit() -> str | None:
 
 
 def is_built_in(method: Method) -> bool:
-    return (getattr(method.function, "__module__", None) or "").startswith("darksignal_cli.")
+    # A wrapper that DarkSignal builds around someone's estimator is a local function.
+    return _is_ours(method.function) and "<locals>" not in method.function.__qualname__
 
 
 def code_version(method: Method) -> str:
-    """DarkSignal's version, and for anyone else's corrector a digest of its file, so that an edit reruns it."""
+    """DarkSignal's version, with a digest of any of the user's files behind the method, so that an edit reruns it."""
     version = metadata.version(DISTRIBUTION)
-    if is_built_in(method):
-        return version
+    files = set() if is_built_in(method) else _source_files(method)
+    if not (files or is_built_in(method)):
+        # An object made at a prompt has no file, so no earlier result can be trusted to be its own.
+        return f"{version}+{uuid.uuid4().hex[:12]}"
+    files |= _command_files(method.params.get("command", []))
+    digest = hashlib.sha256(b"".join(sorted(path.read_bytes() for path in files))).hexdigest()[:12]
+    return f"{version}+{digest}" if files else version
+
+
+def _is_ours(function: Any) -> bool:
+    return inspect.isfunction(function) and (function.__module__ or "").startswith("darksignal_cli.")
+
+
+def _source_files(method: Method) -> set[Path]:
+    """The module that defines the corrector, and the one under which it was named."""
     function = inspect.unwrap(getattr(method.function, "func", method.function))
-    # A function typed at a prompt has no file, so none of its earlier results can be trusted to be its own.
-    with contextlib.suppress(OSError, TypeError):
-        source = Path(inspect.getfile(function if inspect.isroutine(function) else type(function)))
-        return f"{version}+{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
-    return f"{version}+{uuid.uuid4().hex[:12]}"
+    modules = [] if _is_ours(function) else [function.__module__]
+    if isinstance(name := method.corrector, str):
+        registered = [entry.module for entry in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name)]
+        modules += registered or [name.rpartition(":" if ":" in name else ".")[0].removesuffix(".py")]
+    paths = (getattr(sys.modules.get(module), "__file__", None) for module in modules)
+    return {Path(path) for path in paths if path and os.path.isfile(path)}
+
+
+def _command_files(command: Any) -> set[Path]:
+    """The scripts that an external program's command names."""
+    with contextlib.suppress(ValueError, TypeError):
+        words = shlex.split(command) if isinstance(command, str) else command
+        return {Path(word) for word in words if os.path.isfile(word)}
+    return set()

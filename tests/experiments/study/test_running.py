@@ -13,6 +13,7 @@ import darksignal_cli as ds
 from darksignal_cli.experiments.study.config import config_path, read_config
 from darksignal_cli.experiments.study.journal import open_journal
 from darksignal_cli.experiments.study.measure import METRICS
+from darksignal_cli.experiments.study.origin import code_version
 from darksignal_cli.experiments.study.plan import plan_study
 from darksignal_cli.experiments.study.run import study
 
@@ -101,6 +102,17 @@ def test_a_users_ladder_is_climbed_and_an_edit_reruns_it(cli, folder):
     Path("study_methods.py").write_text(OWN.replace("return share *", "return 0.5 * share *"))
     assert cli(*command, "--jobs", 1).json["new_runs"] == 3
     assert pd.read_csv("out/runs.csv")["removal"].tolist() == pytest.approx(table["removal"] / 2)
+
+
+def test_editing_an_estimator_or_a_script_changes_its_runs(folder):
+    Path("study_methods.py").write_text("from sklearn.linear_model import Ridge\nmodel = Ridge()\n")
+    Path("script.py").write_text("pass")
+    methods = [ds.Method("study_methods:model"), ds.Method("external", {"command": "python script.py"})]
+    before = list(map(code_version, methods))
+    assert before == list(map(code_version, methods))
+    for name in ("study_methods.py", "script.py"):
+        Path(name).write_text("edited = True")
+    assert not set(before) & set(map(code_version, methods))
 
 
 def test_errors_and_crashes_are_recorded_and_the_rest_runs_alike_on_any_jobs(process, folder):
