@@ -1,5 +1,6 @@
 """The options that name input files and say how to read them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -84,9 +85,15 @@ class ReadOptions(FileOptions):
 
     def load(self, data: Path | None, **more: Any) -> "ds.Inputs | None":
         """The user's maps, or None where they gave no file."""
+        return self._read(ds.load, data, more)
+
+    def load_bins(self, data: Path | None, **more: Any) -> "dict[str, ds.Inputs]":
+        return self._read(ds.load_bins, data, more) or {}
+
+    def _read(self, load: Callable[..., Any], data: Path | None, more: dict[str, Any]) -> Any:
         settings = self.settings(**more)
         if data is not None or self.templates or "weights" in settings:
-            return ds.load(data, **settings)
+            return load(data, **settings)
         if settings:
             raise InputError(f"{flag(next(iter(settings)))} needs maps to apply to: give DATA or --templates.")
         return None

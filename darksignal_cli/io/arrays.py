@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.io.healpix import healpix_maps, is_healpix_length
-from darksignal_cli.io.maps import MapSet, ReadOptions, Source, as_float, check_image_size, check_map_count, image_maps
+from darksignal_cli.io.maps import (
+    MapSet,
+    ReadOptions,
+    Source,
+    as_float,
+    check_image_size,
+    check_map_count,
+    check_map_length,
+    image_maps,
+)
 from darksignal_cli.io.tables import PIXEL_COLUMNS, check_distinct, table_maps
 from darksignal_cli.io.unpickle import unpickle_dict
 
@@ -84,6 +93,7 @@ def _named_maps(name: str, arrays: Mapping[str, NDArray[Any]], options: ReadOpti
             fields += [(field, values[field]) for field in values.dtype.names]
         elif values.ndim > 0 and values.dtype.kind in "biuf":
             fields.append((key, values))
+    check_map_length(name, max((max(values.shape) for _, values in fields), default=0))
     if not any(key.upper() in PIXEL_COLUMNS for key, _ in fields):
         fields = [layer for key, values in fields for layer in _layers(name, key, values)]
         shapes = {values.shape for _, values in fields}

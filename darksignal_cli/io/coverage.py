@@ -9,7 +9,7 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.io.maps import Grid, MapSet
-from darksignal_cli.io.regrid import Regrid, can_overlay
+from darksignal_cli.io.regrid import Regrid, can_overlay, same_pixels
 
 COVERAGE_COLUMNS = ("FRACAREA", "FRACGOOD", "FRACDET")
 # Coverage estimated from randoms scatters above 1. A typical value far above it is a count or a percentage.
@@ -22,6 +22,8 @@ class Coverage:
     fraction: Array
 
     def on(self, geometry: Grid) -> Array:
+        if same_pixels(self.geometry, geometry):
+            return self.fraction
         return Regrid(self.geometry, geometry).fraction(self.fraction)
 
 

@@ -12,7 +12,15 @@ from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.healpix import stated_nside
-from darksignal_cli.io.maps import MapSet, ReadOptions, as_float, check_image_size, check_map_count, image_maps
+from darksignal_cli.io.maps import (
+    MapSet,
+    ReadOptions,
+    as_float,
+    check_image_size,
+    check_map_count,
+    check_map_length,
+    image_maps,
+)
 from darksignal_cli.io.output import atomic_path
 from darksignal_cli.io.sparse import read_healsparse
 from darksignal_cli.io.tables import table_maps
@@ -45,12 +53,18 @@ def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
         elif len(hdus) == 1 and len(hdus[0].get_dims()) == 1:
             header = primary | header_cards(hdus[0])
             stated_nside(str(path), header)
+            check_map_length(str(path), hdus[0].get_dims()[0])
             maps = table_maps(str(path), [("VALUE", hdus[0].read())], header, options)
         else:
             maps = _read_images(str(path), [hdu for hdu in hdus if hdu not in tables], primary)
     if maps.header.get("DSFORMAT", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer DarkSignal (format {maps.header['DSFORMAT']}). Upgrade.")
     return maps
+
+
+def header_nside(path: Path) -> int | None:
+    with open_fits(path) as file:
+        return stated_nside(str(path), header_cards(file[-1]))
 
 
 def write_fits(path: Path, geometry: Geometry, columns: Mapping[str, Array], cards: Mapping[str, Any]) -> None:
@@ -99,6 +113,7 @@ def _read_table(name: str, hdus: list[Any], primary: dict[str, Any], options: Re
     header = primary | header_cards(hdus[0])
     stated_nside(name, header)
     check_map_count(name, header["TFIELDS"])
+    check_map_length(name, header["NAXIS2"])
     table = hdus[0].read()
     return table_maps(name, [(field, table[field]) for field in table.dtype.names], header, options)
 

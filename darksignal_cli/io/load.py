@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from darksignal_cli.core.inputs import Inputs
@@ -10,9 +12,11 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.io.assemble import assemble
 from darksignal_cli.io.catalogue.objects import Catalogue
 from darksignal_cli.io.catalogue.reading import catalogue_maps
+from darksignal_cli.io.fits import header_nside
+from darksignal_cli.io.healpix import check_working_nside
 from darksignal_cli.io.maps import ReadOptions, Source
 from darksignal_cli.io.reader import Reader
-from darksignal_cli.io.sources import expand
+from darksignal_cli.io.sources import expand, first_bytes
 from darksignal_cli.io.templates import TemplateFiles
 from darksignal_cli.io.world import is_world
 
@@ -66,9 +70,21 @@ def _load(reader: Reader, sources: dict[str, Source | None], templates: Sources,
     catalogues = {
         role: catalogue for role in ("data", "weights") if (catalogue := Catalogue.open(sources[role], reader.options))
     }
+    mains = [each for role in ("data", "weights") if (each := sources[role]) is not None]
+    if len(mains) == 1 and not catalogues:
+        _check_nside_before_reading(mains[0], reader.options)
     maps = {
         role: reader.read(each, role) for role, each in sources.items() if each is not None and role not in catalogues
     }
     in_data = "data" in maps and not expand(templates) and is_world(maps["data"])
     files = TemplateFiles(reader, expand(sources["data"] if in_data else templates))
     return assemble(reader, catalogue_maps(reader, catalogues, randoms, maps, files) | maps, files)
+
+
+def _check_nside_before_reading(source: Source, options: ReadOptions) -> None:
+    is_fits = isinstance(source, str | PathLike) and first_bytes(Path(source)).startswith(b"SIMPLE")
+    if is_fits and (nside := header_nside(Path(str(source)))):
+        try:
+            check_working_nside(options.nside, nside)
+        except InputError as error:
+            raise InputError(f"{source!s}: {error}") from None

@@ -107,6 +107,11 @@ def check_image_size(name: str, shape: Sequence[int]) -> None:
         raise InputError(f"{name} is {shape[0]} × {shape[1]} pixels; the limit is {MAX_IMAGE_SIDE} a side.")
 
 
+def check_map_length(name: str, length: int) -> None:
+    if length > 12 * MAX_FILE_NSIDE**2:
+        raise InputError(f"{name} has {length:,} values, more than any map of Nside {MAX_FILE_NSIDE}, the limit.")
+
+
 def check_map_count(name: str, count: int) -> None:
     # A few columns are pixel numbers, coverage or truth.
     if count > MAX_TEMPLATES + 10:

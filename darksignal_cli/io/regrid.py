@@ -22,6 +22,10 @@ def can_overlay(first: MapSet, other: MapSet) -> bool:
     return _image_shape(first) == _image_shape(other) and len({first.frame, other.frame} - {None}) < 2
 
 
+def same_pixels(first: Grid, other: Grid) -> bool:
+    return getattr(first, "nside", 0) == getattr(other, "nside", 0) and np.array_equal(first.pixels, other.pixels)
+
+
 def check_compatible(maps: Sequence[MapSet]) -> str | None:
     """Refuse maps that cannot be overlaid, and return the frame that they share."""
     for other in maps[1:]:

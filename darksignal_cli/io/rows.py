@@ -38,11 +38,11 @@ class Rows:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {name.strip().upper(): name for name in self.stored_names if name.strip()}
+        return {_key(name): name for name in self.stored_names if name.strip()}
 
     def chunks(self, numbers: Collection[str], labels: Collection[str] = ()) -> Iterator[Chunk]:
         """By upper-case name: `numbers` as native float64 with NaN for blanks, and `labels` as they are stored."""
-        check_distinct(str(self.path), [name.strip() for name in self.stored_names if name.strip()])
+        check_distinct(str(self.path), [_key(name) for name in self.stored_names if name.strip()])
         stored = self.columns
         if absent := [name for name in (*numbers, *labels) if name not in stored]:
             raise InputError(f"{self.path} has no column {absent[0]}. It has: {', '.join(stored)}.")
@@ -73,7 +73,7 @@ def open_rows(path: Path, is_wanted: Callable[[Collection[str]], bool], wanted: 
 def _fits_rows(path: Path, is_wanted: Callable[[Collection[str]], bool]) -> Rows | None:
     with open_fits(path) as file:
         tables = [hdu for hdu in file if hdu.get_exttype() != "IMAGE_HDU"]
-        found = [hdu for hdu in tables if is_wanted([name.upper() for name in hdu.get_colnames()])]
+        found = [hdu for hdu in tables if is_wanted([_key(name) for name in hdu.get_colnames()])]
         if not found:
             return None
         if len(found) > 1:
@@ -113,7 +113,7 @@ def _text_rows(path: Path, is_wanted: Callable[[Collection[str]], bool], wanted:
             for number, line in enumerate(lines)
             for delimiter in ",;\t| "
         )
-        headers = [each for each in splits if is_wanted([name.strip(' "').upper() for name in each[2]])]
+        headers = [each for each in splits if is_wanted([_key(name) for name in each[2]])]
     if not headers:
         raise InputError(f"{path} has no header line with {wanted}.")
     # A title may mention the columns too, so the last such line counts, unless rows lie between them.
@@ -148,6 +148,11 @@ def _text_rows(path: Path, is_wanted: Callable[[Collection[str]], bool], wanted:
                 yield {name: values[filled] for name, values in chunk.items()}
 
     return Rows(path, "CSV", names, read)
+
+
+def _key(name: str) -> str:
+    """A spreadsheet's "Weight sys" is WEIGHT_SYS."""
+    return re.sub(r"[\s-]+", "_", name.strip(' "\t')).upper()
 
 
 def _arrays(batch: Any) -> Chunk:

@@ -19,7 +19,7 @@ from darksignal_cli.io.healpix import FRAME_NAMES
 from darksignal_cli.io.maps import MAX_TEMPLATES, Grid, MapSet, Source
 from darksignal_cli.io.pixweight import TRACER
 from darksignal_cli.io.reader import Reader
-from darksignal_cli.io.regrid import Regrid, check_same_grid
+from darksignal_cli.io.regrid import Regrid, check_same_grid, same_pixels
 from darksignal_cli.io.sources import file_label
 from darksignal_cli.io.weights import KIND_BY_COLUMN
 from darksignal_cli.io.world import TEMPLATE_PREFIX, is_world
@@ -122,6 +122,7 @@ class TemplateStack:
     columns: dict[str, Array] = field(default_factory=dict)
     complete: dict[str, Flags] = field(default_factory=dict)
     frames: dict[str, str | None] = field(default_factory=dict)
+    _last: tuple[Grid, Regrid] | None = None
 
     def add(self, maps: MapSet, columns: dict[str, Array]) -> None:
         check_same_grid(self.anchor, maps)
@@ -131,7 +132,10 @@ class TemplateStack:
         if isinstance(source, Sphere) and isinstance(target, Sphere) and len({source.frame, target.frame} - {None}) > 1:
             regrid, coverage = Rotation(source, target), own.fraction if own else None
         else:
-            regrid = Regrid(source, target)
+            # A survey's many template files usually share their pixels.
+            if self._last is None or not same_pixels(self._last[0], source):
+                self._last = source, Regrid(source, target)
+            regrid = self._last[1]
             coverage = self._coverage(source, own) if regrid.children > 1 else None
         if len(regrid.target_rows) == 0:
             raise InputError(f"{maps.name} has no pixel in common with the other maps: the footprints do not overlap.")

@@ -128,6 +128,7 @@ def test_each_surveys_completeness_weights_leave_its_imaging_weight_out(sample, 
         ({"WEIGHT": a * imaging, "WEIGHT_SYS": imaging}, {}, a),
         ({"WEIGHT_CP": a, "WEIGHT_NOZ": b, "WEIGHT_SYSTOT": imaging}, {}, a + b - 1),
         ({"WEIGHT_CP": a, "WEIGHT_NOZ": b + 0.1, "WEIGHT_SYSTOT": imaging}, {}, a * (b + 0.1)),
+        ({"Weight comp": a, "weight-zfail": b}, {}, a * b),
         ({"WEIGHT": a, "F": b}, {"object_weight": "weight / f"}, a / b),
     ]:
         inputs = sample.load(save(tmp_path / "g.fits", sample.galaxies | columns), **options)

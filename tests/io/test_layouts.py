@@ -9,6 +9,7 @@ import healpy as hp
 import healsparse
 import numpy as np
 import pytest
+from astropy.io import fits
 from support import NSIDE, smooth_sky, write_healpix
 
 import darksignal_cli as ds
@@ -327,3 +328,17 @@ def test_faint_clustering_gives_away_a_wrong_ordering_of_noisy_counts(small, see
         with pytest.raises(ds.InputError, match=f"--ordering {right}"):
             ds.load(values, small.templates_path, ordering=wrong)
         np.testing.assert_array_equal(ds.load(values, small.templates_path, ordering=right).survey.counts, counts)
+
+
+def test_maps_past_the_nside_limits_are_refused_from_their_headers(small, tmp_path):
+    """The files are holes on disk: reading either would take gigabytes."""
+    np.lib.format.open_memmap(tmp_path / "big.npy", "w+", np.uint8, (12 * 16384**2,))
+    with pytest.raises(ds.InputError, match="Nside 8192, the limit"):
+        ds.load(tmp_path / "big.npy", small.templates_path, ordering="ring")
+    header = fits.BinTableHDU.from_columns([fits.Column("COUNTS", "1024E")]).header
+    header.update(NSIDE=4096, ORDERING="RING", NAXIS2=12 * 4096**2 // 1024)
+    with (tmp_path / "big.fits").open("w") as file:
+        file.write(fits.PrimaryHDU().header.tostring() + header.tostring())
+        file.truncate(2880 * (3 + 4 * 12 * 4096**2 // 2880))
+    with pytest.raises(ds.InputError, match=r"big\.fits.*2048 at most.*--nside"):
+        ds.load(tmp_path / "big.fits", small.templates_path)

@@ -11,8 +11,10 @@ import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags
+from darksignal_cli.io.healpix import is_healpix_length
 from darksignal_cli.io.maps import ReadOptions, Source, is_whole
 from darksignal_cli.io.rows import Chunk, Rows, open_rows
+from darksignal_cli.io.tables import PIXEL_COLUMNS
 
 POSITION_COLUMNS = (("RA", "DEC"), ("TARGET_RA", "TARGET_DEC"), ("COORD_RA", "COORD_DEC"), ("RAJ2000", "DEJ2000"))
 IMAGING_WEIGHTS = ("WEIGHT_SYS", "WEIGHT_SYSTOT")
@@ -37,12 +39,7 @@ class Catalogue:
 
         wanted = f"the columns {' and '.join(pairs[0])} (--position-columns names others)"
         rows = open_rows(Path(source), lambda columns: bool(position(columns)), wanted)
-        # A map may list the centres of its pixels.
-        if (
-            rows is None
-            or rows.header.get("PIXTYPE") == "HEALPIX"
-            or (rows.format == "FITS" and MAP_COLUMNS & rows.columns.keys())
-        ):
+        if rows is None or _is_map(rows):
             return None
         return cls(rows, position(rows.columns))
 
@@ -119,6 +116,14 @@ class Completeness:
         if len(bad := weights[~(np.isfinite(weights) & (weights >= 0))]):
             raise InputError(f"{name}: {self.formula} is {bad[0]:g} for an object. It must be finite and not negative.")
         return weights
+
+
+def _is_map(rows: Rows) -> bool:
+    """A map may list the centres of its pixels, and a catalogue the pixel of each object."""
+    if rows.header.keys() & {"PIXTYPE", "ORDERING"}:
+        return True
+    gridded = bool(rows.columns.keys() & PIXEL_COLUMNS) or is_healpix_length(rows.header.get("NAXIS2", 1))
+    return rows.format == "FITS" and gridded and bool(rows.columns.keys() & MAP_COLUMNS)
 
 
 def in_redshift_bin(chunk: Chunk, options: ReadOptions) -> Flags:

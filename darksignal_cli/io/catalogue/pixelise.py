@@ -69,7 +69,10 @@ def pixelise(
         weighting = Completeness.of(
             catalogue, options.random_weight if are_randoms else options.object_weight, are_randoms
         )
-        formulas[str(weighting)] = bool(weighting.formula)
+        unused = [
+            name for name in catalogue.rows.columns if "WEIGHT" in name and name not in (*weighting.columns, *columns)
+        ]
+        formulas[f"{weighting} (not by {', '.join(unused)})" if unused else str(weighting)] = bool(weighting.formula)
         regions = [name for name in [options.region_column] if name in catalogue.rows.columns]
         numbers = [*weighting.columns, *columns, *([options.z_column.upper()] if by_redshift else [])]
         for ra, dec, chunk in catalogue.chunks(numbers, regions):
