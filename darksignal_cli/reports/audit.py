@@ -15,6 +15,7 @@ TIERS = {1: "weights and templates", 2: "weights, templates and data", 3: "weigh
 REMAINDERS = {
     "negligible": "The remainder is negligible.",
     "flexible": "The remainder is a flexible function of these templates.",
+    "unclear": "The remainder follows these templates only in part: one may be missing.",
     "unexplained": "The remainder follows none of these templates: a template seems to be missing, or it is noise.",
 }
 TEMPLATES_SHOWN = 12
@@ -119,6 +120,9 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
         linear = np.array([row.transfer.value + row.erased.value for row in data.bands])
         rows = [row.band for row in data.bands], [row.transfer for row in data.bands]
         draw_by_band(axes, *rows, linear, linear - result.limits.max_unproved_deficit, None)
+        edges = [data.bands[0].band.low, *(row.band.high for row in data.bands)]
+        fails = linear - result.limits.max_contaminated_deficit
+        axes.stairs(fails, edges, baseline=None, color="#b3261e", linestyle=":", label="FAIL if shown to be below")
         axes.legend(frameon=False, fontsize=9)
         return figure
 

@@ -84,7 +84,8 @@ def examine_data(
     fits_noise = bool(np.any(-cross - z_fail * scatter > OVERFIT_RATIO * change))
     blames_weights = reference_passes and (all_templates_supplied or fits_noise)
     share, share_error = -cross / total, scatter / total
-    transfer, error = null.reference_transfer * (1 - share), null.reference_transfer * share_error
+    transfer = null.reference_transfer * (1 - share)
+    error = np.hypot(null.reference_transfer * share_error, null.reference_transfer_error)
     erased = null.linear_transfer - transfer
 
     possible = (change - np.maximum(share, 0) ** 2 * total) / null.signal_power + null.reference_added_excess

@@ -73,7 +73,7 @@ def from_data(evidence: DataEvidence, gates: Sequence[GateResult], weights: Weig
             f"{limits.max_unproved_deficit:g} and added power above {limits.max_unproved_added_power:g}.",
         )
     cause = "one sky cannot settle it"
-    if weights.remainder == "unexplained" and not evidence.fits_noise:
+    if weights.remainder in ("unclear", "unexplained") and not evidence.fits_noise:
         cause = MISSING
     elif not evidence.reference_passes:
         cause = "the default corrector, which is the reference, leaves trends here itself"

@@ -39,6 +39,7 @@ class NullMocks:
     mode_power: Array
     """Signal plus noise, for every mode."""
     reference_transfer: Array
+    reference_transfer_error: Array
     linear_transfer: Array
     reference_added_excess: Array
     reference_error: tuple[Gamma, ...]
@@ -70,6 +71,7 @@ class NullMocks:
             signal,
             sky.spectrum.at(geometry.mode_scales) + noise,
             own.transfer.value,
+            (own.transfer - linear.transfer).error,
             linear.transfer.value,
             np.maximum(own.added_power.value - linear.added_power.value, 0),
             tuple(map(Gamma.of, (powers @ difference @ difference / signal).T)),

@@ -1,5 +1,6 @@
 """Splitting weights into a small, smooth function of the templates and a remainder."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,7 +10,7 @@ import numpy as np
 
 from darksignal_cli.core.span import Span
 from darksignal_cli.core.survey import Footprint, Survey
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.methods.method import Method
 from darksignal_cli.methods.whitened.prepared import prepare
 from darksignal_cli.methods.whitened.terms import Term
@@ -20,16 +21,17 @@ LINKS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "1/F": (np.reciprocal, np.reciprocal),
     "log F": (np.log, np.exp),
 }
-# A basis that leaves less than this share of the weights' variance needs no larger one after it.
+# A remainder with less than this share of the weights' variance needs no explaining.
 NEGLIGIBLE = 1e-3
 MAX_COLUMNS = 250
 MAX_ELEMENTS = 6e7
 EMULATED_PIXELS = 40_000
-# Trees that have learnt a function of the templates predict its pixel-to-pixel detail with this correlation.
-# Trees that only use smooth templates as coordinates do not.
-FOLLOWS_TEMPLATES = 0.25
+# Trees that learn a function of the templates predict its pixel-to-pixel detail with a correlation above the
+# second figure. Using them only as coordinates gives less than the first. A missing template that resembles a
+# supplied one lies between.
+FOLLOWS_TEMPLATES = (0.25, 0.45)
 
-RemainderKind = Literal["negligible", "flexible", "unexplained"]
+RemainderKind = Literal["negligible", "flexible", "unclear", "unexplained"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +45,25 @@ class SmoothPart:
 
 
 def smooth_part(footprint: Footprint, weights: Array) -> SmoothPart:
-    """The smallest basis that explains the weights, or else the largest, in the link that fits best."""
-    variance = footprint.span.variance(np.log(weights)) + 1e-24
-    for basis, span in _bases(footprint):
-        fits = []
-        for link, (forward, inverse) in LINKS.items():
-            target = forward(1 / weights)
-            # Keeping the fit within the weights' own range follows their floor or clip, and keeps it positive.
-            fitted = np.clip(span.weights @ target + span.project(target), target.min(), target.max())
-            remainder = weights * inverse(fitted) - 1
-            fits.append(SmoothPart(basis, link, span, remainder, 1 - span.variance(np.log1p(remainder)) / variance))
-        best = max(fits, key=lambda fit: fit.explained)
-        if best.explained > 1 - NEGLIGIBLE:
-            break
-    return best
+    """The linear terms, and if they do not explain the weights, the fewest other terms that nearly do."""
+    linear = _best_link("linear", footprint.span, weights)
+    if linear.explained > 1 - NEGLIGIBLE:
+        return linear
+    standard, offered = standardised_templates(footprint), dict(_offered_terms(footprint))
+    columns = np.hstack([standard, *offered.values()])
+    stops = np.cumsum([standard.shape[1], *(each.shape[1] for each in offered.values())])
+    groups: dict[Term, Index] = dict(zip(offered, map(np.arange, stops[:-1], stops[1:]), strict=True))
+    whole = Span.of(columns, footprint.weights)
+    link = _best_link("", whole, weights).link
+    # In the coordinates of the whole basis, the search is a small problem.
+    coordinates = whole.basis.T @ (columns * whole.weights[:, None])
+    target = LINKS[link][0](1 / weights)
+    allowance = NEGLIGIBLE / 2 * whole.variance(target)
+    chosen = _fewest_groups(coordinates, whole.coefficients(target), stops[0], groups, allowance)
+    kept = np.concatenate([np.arange(stops[0]), *(groups[term] for term in chosen)])
+    kinds = Counter(term.kind for term in chosen)
+    name = " + ".join(["linear", *(f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())])
+    return _best_link(name, Span.of(columns[:, kept], footprint.weights), weights)
 
 
 def remainder_kind(footprint: Footprint, part: SmoothPart, seed: int) -> tuple[RemainderKind, float | None]:
@@ -76,22 +83,56 @@ def remainder_kind(footprint: Footprint, part: SmoothPart, seed: int) -> tuple[R
         each - (np.bincount(groups, each) / np.bincount(groups))[groups] for each in (remainder[test], predicted)
     )
     correlation = float(real @ emulated / (np.linalg.norm(real) * np.linalg.norm(emulated) + 1e-300))
-    return "flexible" if correlation > FOLLOWS_TEMPLATES else "unexplained", correlation
+    low, high = FOLLOWS_TEMPLATES
+    return "flexible" if correlation > high else "unclear" if correlation > low else "unexplained", correlation
 
 
-def _bases(footprint: Footprint) -> Iterator[tuple[str, Span]]:
-    yield "linear", footprint.span
-    standard = standardised_templates(footprint)
-    count, features = standard.shape[1], prepare(footprint).features
-    room = min(MAX_COLUMNS, MAX_ELEMENTS / len(footprint), len(footprint) / 20)
-    pairs = list(combinations(range(count), 2))
-    additions: dict[str, tuple[int, Callable[[], list[Array]]]] = {
-        "squares": (count, lambda: [standard**2]),
-        "products": (len(pairs), lambda: [(standard[:, i] * standard[:, j])[:, None] for i, j in pairs]),
-        "curves": (count * Term("curve", 0).width, lambda: [Term("curve", i).columns(features) for i in range(count)]),
-    }
-    columns, names = standard, ["linear"]
-    for name, (width, build) in additions.items():
-        if 0 < width <= room - columns.shape[1]:
-            columns, names = np.hstack([columns, *build()]), [*names, name]
-            yield " + ".join(names), Span.of(columns, footprint.weights)
+def _best_link(basis: str, span: Span, weights: Array) -> SmoothPart:
+    variance, fits = span.variance(np.log(weights)) + 1e-24, []
+    for link, (forward, inverse) in LINKS.items():
+        target = forward(1 / weights)
+        # Keeping the fit within the weights' own range follows their floor or clip, and keeps it positive.
+        fitted = np.clip(span.weights @ target + span.project(target), target.min(), target.max())
+        remainder = weights * inverse(fitted) - 1
+        fits.append(SmoothPart(basis, link, span, remainder, 1 - span.variance(np.log1p(remainder)) / variance))
+    return max(fits, key=lambda fit: fit.explained)
+
+
+def _offered_terms(footprint: Footprint) -> Iterator[tuple[Term, Array]]:
+    """Squares, then products, then curves, for as many of those kinds as there is room for."""
+    standard, features = standardised_templates(footprint), prepare(footprint).features
+    numbers = range(standard.shape[1])
+    room = min(MAX_COLUMNS, MAX_ELEMENTS / len(footprint), len(footprint) / 20) - len(numbers)
+    squares, curves = [Term("product", i, i) for i in numbers], [Term("curve", i) for i in numbers]
+    for kind in (squares, [Term("product", *pair) for pair in combinations(numbers, 2)], curves):
+        if (width := sum(term.width for term in kind)) <= room:
+            room -= width
+            for term in kind:
+                raw = standard[:, [term.feature]] * standard[:, [term.other]]
+                yield term, raw if term.kind == "product" else term.columns(features)
+
+
+def _fewest_groups(
+    coordinates: Array, target: Array, linear: int, groups: dict[Term, Index], allowance: float
+) -> list[Term]:
+    """Greedily add the group that explains most for its size, until the rest could add less than `allowance`."""
+    chosen: list[Term] = []
+    rest = np.column_stack([coordinates, target])
+    newest: Index = np.arange(linear)
+    while True:
+        basis = _orthonormal(rest[:, newest])
+        rest -= basis @ (basis.T @ rest)
+        if rest[:, -1] @ rest[:, -1] <= allowance or len(chosen) == len(groups):
+            return chosen
+        gains = {
+            term: np.sum((rest[:, -1] @ _orthonormal(rest[:, own])) ** 2) / np.sqrt(len(own))
+            for term, own in groups.items()
+            if term not in chosen
+        }
+        chosen.append(max(gains, key=gains.__getitem__))
+        newest = groups[chosen[-1]]
+
+
+def _orthonormal(columns: Array) -> Array:
+    directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return directions[:, sizes > 1e-7]

@@ -11,6 +11,8 @@ from darksignal_cli.experiments.controls.gates import Gates
 from darksignal_cli.experiments.controls.verdict import SCOPE, Controls, sky_sentence
 from darksignal_cli.experiments.scene import Scene
 
+NEGLIGIBLE_SD = 1e-5
+
 
 @dataclass(frozen=True, eq=False)
 class Statements:
@@ -66,13 +68,13 @@ class Statements:
             lines.append(
                 f"The signal has an s.d. of {signal_sd:.3g} a pixel, and power {scene.sky.spectrum.origin}.{source}"
             )
-            lines.append(
-                f"The bound is within the gates only for a signal of that shape with an s.d. above {sd_to_pass:.3g}."
-            )
+            if sd_to_pass > NEGLIGIBLE_SD:
+                beyond = ", which no real sample reaches" if sd_to_pass > 2 else ""
+                lines.append(f"The bound is within the gates only if that s.d. is above {sd_to_pass:.3g}{beyond}.")
         if self.declared and not self.data:
             lines.append("As declared: a least-squares fit to this sample, with every candidate template supplied.")
         if self.data:
-            lines.append("The templates hold no real signal.")
+            lines.append("The templates hold no real signal, and none was picked for fitting these data.")
         if self.debiased:
             lines.append("The analysis corrects its spectra for linear regression's forced loss (--debiased).")
         if self.limits != Gates():
@@ -85,16 +87,13 @@ class Statements:
             steps.append(f"Supply the templates that the file's header lists: {', '.join(self.missing_templates)}.")
         elif self.weights.remainder == "unexplained":
             steps.append("A template seems to be missing: supply every map that the weights were fitted to.")
-        data, templates, weights = (
-            self._paths("data", "COUNTS"),
-            self._paths("template", "FILE"),
-            self._paths("weights", "WEIGHTS"),
-        )
-        maps = f"--templates {templates}"
+        elif self.weights.remainder == "unclear":
+            steps.append("A template may be missing: check that every map in the fit was supplied.")
+        data, maps = self._paths("data", "COUNTS"), f"--templates {self._paths('template', 'FILE')}"
         if not self.data:
-            steps.append(f"Add the uncorrected data: darksignal audit {weights} {maps} --data {data}")
+            steps.append("Add the uncorrected data: run the same darksignal audit command with --data COUNTS")
         elif not self.graded:
-            steps.append(f"Add the corrector: darksignal audit {weights} {maps} --data {data} --method NAME")
+            steps.append("Add the corrector: run the same darksignal audit command with --method NAME")
         if verdict is Verdict.FAIL:
             steps.append(f"Make new weights: darksignal correct {data} {maps} --out weights.fits")
         if verdict is Verdict.PASS:

@@ -83,7 +83,8 @@ class Auditor:
 
     def second_tier(self, weights: Array, first: WeightEvidence) -> tuple[DataEvidence, list[GateResult], Finding]:
         assert self.null is not None
-        evidence, gates = examine_data(self.null, weights, first.remainder != "unexplained", self.limits, self.tests)
+        all_supplied = first.remainder in ("negligible", "flexible")
+        evidence, gates = examine_data(self.null, weights, all_supplied, self.limits, self.tests)
         gates = hide_gates(gates) if self.scene.blind else gates
         finding = findings.from_data(evidence, gates, first, self.limits)
         return evidence, gates, self.capped(finding, first, self.limits.max_unproved_deficit)

@@ -103,7 +103,9 @@ def rate_risk(evidence: WeightEvidence, passed: bool, tolerance: float) -> tuple
     if passed:
         return "low", "what they can have erased is within the gates"
     if bound > tolerance and evidence.remainder == "flexible":
-        return "high", "they follow the templates in ways that no smooth function does, as trees and networks do"
+        return "high", "they follow the templates more closely than a small, smooth function can, as flexible fits do"
+    if bound > tolerance and evidence.remainder == "unclear":
+        return "high", "they follow the templates only in part, as a noisy fit does, or one with a template missing"
     if bound > tolerance and evidence.remainder == "unexplained":
         return "unknown", "part of them follows none of these templates, so a template seems to be missing"
     if beyond_linear > 2 * tolerance:
