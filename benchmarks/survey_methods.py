@@ -22,7 +22,7 @@ from darksignal_cli.metrics.band_response import BandResponse, band_power
 from darksignal_cli.metrics.jackknife import pooled
 
 RESULTS = Path(__file__).parent / "results/survey_methods.json"
-# Mocks of each of the two cases, and the most mocks for `controls`, which needs 80 fits before its first look.
+# Mocks of each of the two cases, and the most mocks for `controls`, which needs 64 fits before its first look.
 BUDGETS = {
     "linear": (8, 400),
     "whitened": (8, 400),

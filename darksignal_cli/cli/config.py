@@ -16,6 +16,7 @@ from darksignal_cli.cli.world_options import SkyOptions
 from darksignal_cli.errors import InputError
 
 FORMAT = 1
+OUTPUT_FILES = ("json", "report", "junit")
 # The keys that are not named as their options are.
 OPTIONS = {"regions.by": "regions", "method.name": "method", "method.params": "param", "mocks.max": "mocks"}
 
@@ -50,7 +51,9 @@ class Config:
 
     @property
     def outputs(self) -> list[Path]:
-        return [Path(_text(value)) for key, value in self.settings.items() if key.startswith("outputs.")]
+        return [
+            Path(_text(value)) for key, value in self.settings.items() if key.removeprefix("outputs.") in OUTPUT_FILES
+        ]
 
     def arguments(self, options: Mapping[str, Any]) -> list[str]:
         """`options` are the command's own parameters, by flag."""
@@ -92,8 +95,8 @@ def _checked_keys(path: Path, content: dict[str, Any]) -> dict[str, Any]:
         "regions": ["by", "bin_columns", *by_bin],
         "method": ["name", "params", "crossfit", "folds", "clip"],
         "mocks": ["max", "seed", "jobs", *_names(SkyOptions)],
-        "gates": ["lmin", "lmax", "debiased", *_names(ds.Gates)],
-        "outputs": ["json", "report", "junit"],
+        "gates": ["lmin", "lmax", "debiased", "allow_inconclusive", *_names(ds.Gates)],
+        "outputs": [*OUTPUT_FILES, "blind"],
     }
     homes = {key: section for section, keys in sections.items() for key in keys}
     homes |= {option: key.partition(".")[0] for key, option in OPTIONS.items()}

@@ -1,7 +1,8 @@
 """A weight for each object of the catalogue that was corrected, in a new file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +22,11 @@ from darksignal_cli.io.rows import Chunk
 IDENTIFIERS = ("TARGETID", "COADD_OBJECT_ID", "OBJECTID", "ID")
 
 
-def source_catalogue(path: Path, files: Sequence[InputFile], options: ReadOptions) -> Catalogue:
+def source_catalogue(path: Path, files: Sequence[InputFile], reading: Mapping[str, Any]) -> Catalogue:
     """The catalogue whose objects `path` is to weight. Refuses, before any fit, what could not be written."""
     check_table_name(path)
     check_outputs([path], [file.path for file in files])
-    catalogue = Catalogue.open(next((file.path for file in files if file.role == "data"), None), options)
+    catalogue = Catalogue.open(next((file.path for file in files if file.role == "data"), None), ReadOptions(**reading))
     if catalogue is None:
         raise InputError("--object-weights needs the data to be a catalogue.")
     return catalogue
@@ -33,8 +34,9 @@ def source_catalogue(path: Path, files: Sequence[InputFile], options: ReadOption
 
 def write_object_weights(path: str | Path, *results: Corrected) -> int:
     """From the correction of each redshift bin. Returns how many objects lie outside them all, and so have NaN."""
-    settings = [ReadOptions(**result.provenance.options.get("reading", {})) for result in results]
-    catalogue, unweighted = source_catalogue(Path(path), results[0].provenance.files, settings[0]), 0
+    readings = [result.provenance.options.get("reading", {}) for result in results]
+    settings = [ReadOptions(**reading) for reading in readings]
+    catalogue, unweighted = source_catalogue(Path(path), results[0].provenance.files, readings[0]), 0
     numbers = [settings[0].z_column.upper()] if settings[0].zbins else []
     labels = [name for name in IDENTIFIERS if name in catalogue.rows.columns]
 

@@ -15,6 +15,7 @@ from darksignal_cli.methods.registry import MethodListing
 from darksignal_cli.metrics.decomposition import Transfer
 from darksignal_cli.reports.document import Document, Figure, Notes, Table, interval, number
 from darksignal_cli.reports.model import explanation_sections
+from darksignal_cli.reports.normalisation import cost_table
 from darksignal_cli.reports.plots import sky_maps, small_panels
 from darksignal_cli.simulation.sky import SkySummary
 
@@ -48,6 +49,7 @@ def correction_document(result: Corrected, path: str) -> Document:
         [
             Table("Correlation with each template", ["Template", "Before", "After"], rows),
             *(explanation_sections(result.explanation) if result.explanation else []),
+            cost_table({"": result.normalisation}),
             Figure("Sky maps", partial(sky_maps, result.survey.geometry, maps)),
             Notes("Warnings", [floored] if result.floored_pixels else []),
             Notes("Not tested", [f"A cleaner map may have lost signal. {GRADE_IT}"]),

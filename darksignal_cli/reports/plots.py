@@ -37,7 +37,7 @@ def small_panels(
 def sky_maps(geometry: Geometry, maps: dict[str, Array]) -> Any:
     """Each map about its median, in an equal-area view of the footprint."""
     figure, panels = small_panels(list(maps), "", across=2, height=3.2)
-    rows, extent = _picture(geometry)
+    rows, extent = footprint_view(geometry)
     for axes, values in zip(panels, maps.values(), strict=True):
         centre = np.median(values)
         reach = max(np.quantile(np.abs(values - centre), 0.99), 1e-6)
@@ -62,7 +62,7 @@ def sky_maps(geometry: Geometry, maps: dict[str, Array]) -> Any:
     return figure
 
 
-def _picture(geometry: Geometry) -> tuple[Any, tuple[float, ...] | None]:
+def footprint_view(geometry: Geometry) -> tuple[Any, tuple[float, ...] | None]:
     """The row of the map to show at each point, or −1, and on the sphere the limits of longitude and sin(latitude)."""
     if isinstance(geometry, Flat):
         return geometry.image(np.arange(len(geometry.pixels), dtype=float), -1).astype(int), None

@@ -9,5 +9,7 @@ darksignal:
     - darksignal run audit.toml
   artifacts:
     when: always
+    reports:
+      junit: darksignal.xml
     paths:
       - darksignal.*

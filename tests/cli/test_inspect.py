@@ -5,7 +5,7 @@ from support import write_healpix
 
 import darksignal_cli as ds
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.reports.inspection import _raster
+from darksignal_cli.reports.inspection import text_picture
 
 
 @pytest.mark.filterwarnings("ignore:It is strongly recommended")
@@ -19,18 +19,17 @@ def test_it_shows_what_each_column_would_be(cli, small, tmp_path):
         small.observed.sum(),
         np.nanmax(small.counts),
     )
-    assert imread(tmp_path / "m.png").shape[:2] == (750, 1500)
+    assert imread(tmp_path / "m.png").std() > 0.05
     assert cli("inspect", "m.fits", "--plot", "m.fits").status == 2
 
 
 def test_the_picture_puts_north_up_and_keeps_a_footprint_across_zero_whole():
     sky = Sphere(32, np.arange(12 * 32**2))
     patch = sky.subset(np.flatnonzero(sky.positions[:, 0] > np.cos(np.radians(20))))
-    north, extent = _raster(patch, patch.positions[:, 2], 21, 21)
-    east, _ = _raster(patch, patch.positions[:, 1], 21, 21)
-    np.testing.assert_allclose(extent, [21, -21, -21, 21], atol=2)
-    assert north[15, 10] > 0 > north[5, 10]
-    assert east[10, 5] > 0 > east[10, 15]
+    (north, caption), (east, _) = (text_picture(patch, patch.positions[:, axis]) for axis in (2, 1))
+    assert caption.startswith("Longitude 22° to 338°")
+    assert (north[2][45], north[-3][45]) == ("@", ".")
+    assert (east[11][9], east[11][-10]) == ("@", ".")
 
 
 def test_every_real_file_is_read_or_names_the_option_that_settles_it(cli, shared_data):

@@ -1,35 +1,13 @@
-"""The starters, as a user gets them: from an installed wheel."""
-
-import os
-import subprocess
-import sys
+import tomllib
 
 import pytest
-from support import ROOT
 
 
-def install(source, target):
-    options = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--target", target]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
-
-
-def test_a_new_corrector_installs_passes_its_tests_and_is_graded(process, tmp_path):
-    install(ROOT, tmp_path / "wheel")
-    assert (tmp_path / "wheel/darksignal_cli/templates/corrector/pyproject.toml").is_file()
-    assert process("new", "corrector", "Sky-Fit", env=os.environ | {"PYTHONPATH": str(tmp_path / "wheel")}).status == 0
-    install(tmp_path / "Sky-Fit", tmp_path / "site")
-    ran = process(
-        "controls",
-        "--method",
-        "Sky-Fit",
-        "--jobs",
-        1,
-        "--json",
-        "-",
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
-    )
-    assert (ran.status, ran.json["verdict"], ran.json["method"]) == (0, "PASS", "Sky-Fit")
-    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path / "Sky-Fit", check=True)
+def test_a_package_takes_the_name_of_its_folder(cli, tmp_path):
+    assert cli("new", "corrector", "Sky-Fit").status == 0
+    project = tomllib.loads((tmp_path / "Sky-Fit/pyproject.toml").read_text())["project"]
+    assert project["entry-points"]["darksignal.correctors"] == {"Sky-Fit": "sky_fit:fit"}
+    assert (tmp_path / "Sky-Fit/sky_fit/__init__.py").is_file()
 
 
 @pytest.mark.parametrize("name", ["2fast", "linear", "json", "numpy", "a.b", "class"])

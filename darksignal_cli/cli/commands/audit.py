@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
+from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import ReadOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
 from darksignal_cli.cli.world_options import SkyOptions, choose_source
@@ -14,7 +15,7 @@ from darksignal_cli.cli.world_options import SkyOptions, choose_source
 
 def audit(
     *,
-    weights: Annotated[Path, Argument(help="A map of weights, or a selection function.")],
+    weights: Annotated[Path, Argument(help="A map of weights, a selection function, or a catalogue.")],
     data: Annotated[
         Path | None, Option(metavar="FILE", help="The uncorrected counts that the weights are for.")
     ] = None,
@@ -28,6 +29,7 @@ def audit(
         ),
     ] = False,
     read: ReadOptions,
+    parts: PartOptions,
     method: MethodOptions,
     gates: GateOptions,
     sky: SkyOptions,
@@ -40,10 +42,11 @@ def audit(
 
     with session(run, reporting=reporting) as running:
         chosen = method.build_if_named()
-        inputs = read.load(data, weights=weights, kind=kind, data_column=data_column)
-        assert inputs is not None
+        samples = parts.load(read, data, weights=weights, kind=kind, data_column=data_column)
+        inputs = samples.first
         running.protect(inputs, sky.cl, gates.gates)
-        result = ds.audit(
+        result = samples.grade(
+            ds.audit,
             inputs,
             chosen,
             fitted_on_these_templates=fitted_on_these_templates,
@@ -53,4 +56,4 @@ def audit(
             seed=run.seed,
             runner=running.runner,
         )
-        running.finish(result.to_dict(), audit_document(result))
+        running.finish(result.to_dict(), samples.document(result, audit_document))

@@ -2,6 +2,7 @@
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
+from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import Data, ReadOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
 from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_source
@@ -11,6 +12,7 @@ def controls(
     *,
     data: Data = None,
     read: ReadOptions,
+    parts: PartOptions,
     method: MethodOptions,
     gates: GateOptions,
     sky: SkyOptions,
@@ -24,10 +26,17 @@ def controls(
     from darksignal_cli.reports.controls import controls_document
 
     with session(run, reporting=reporting) as running:
-        chosen, inputs = method.build(DEFAULT_METHOD), read.load(data)
-        source, assume = choose_source(inputs, sky, flat)
-        running.protect(inputs, sky.cl, gates.gates)
-        result = ds.controls(
-            source, chosen, **gates.settings(), blind=blind, assume=assume, seed=run.seed, runner=running.runner
+        chosen, samples = method.build(DEFAULT_METHOD), parts.load(read, data)
+        source, assume = choose_source(samples.first, sky, flat)
+        running.protect(samples.first, sky.cl, gates.gates)
+        result = samples.grade(
+            ds.controls,
+            source,
+            chosen,
+            **gates.settings(),
+            blind=blind,
+            assume=assume,
+            seed=run.seed,
+            runner=running.runner,
         )
-        running.finish(result.to_dict(), controls_document(result))
+        running.finish(result.to_dict(), samples.document(result, controls_document))

@@ -7,6 +7,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions
+from darksignal_cli.cli.parts import PartOptions, write_corrections
 from darksignal_cli.cli.read_options import Data, ReadOptions
 from darksignal_cli.cli.session import Report, RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, choose_source, refuse_beside_data
@@ -18,7 +19,11 @@ def correct(
     data: Data = None,
     out: Annotated[Path, Option(metavar="FILE", help="The FITS file to write.")],
     save_model: Annotated[Path | None, Option(metavar="FILE", help="Save the fit as JSON, for evaluate.")] = None,
+    object_weights: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a weight for each object of a catalogue.")
+    ] = None,
     read: ReadOptions,
+    parts: PartOptions,
     method: MethodOptions,
     flat: FlatOptions,
     truth: ContaminationOptions,
@@ -30,18 +35,22 @@ def correct(
 
     Corrected counts = counts × WEIGHT.
     """
+    from darksignal_cli.experiments.object_weights import source_catalogue
     from darksignal_cli.experiments.scene import DEFAULT_METHOD
-    from darksignal_cli.reports.measurements import correction_document
 
-    with session(run, [out, save_model], report) as running:
-        chosen, inputs = method.build(DEFAULT_METHOD), read.load(data)
+    with session(run, [out, save_model, object_weights], report) as running:
+        chosen, samples = method.build(DEFAULT_METHOD), parts.load(read, data)
+        inputs, paths = samples.first, samples.paths(out)
         refuse_beside_data(inputs, truth, rho=rho)
         source, _ = choose_source(inputs, flat, truth, rho=rho)
+        running.outputs += [path for path in paths.values() if path != out]
         running.protect(inputs)
-        result = ds.correct(source, chosen, seed=run.seed)
+        if object_weights:
+            source_catalogue(object_weights, inputs.files if inputs else (), inputs.read_options if inputs else {})
+        results = {name: ds.correct(samples.bins.get(name, source), chosen, seed=run.seed) for name in paths}
         if save_model:
-            if result.model is None:
+            model = next(iter(results.values())).model
+            if model is None or samples.is_split:
                 raise InputError("--save-model needs one fit of --method whitened: no --crossfit, regions or bins.")
-            result.model.write(save_model)
-        result.write(out)
-        running.finish(result.to_dict(), correction_document(result, str(out)))
+            model.write(save_model)
+        running.finish(*write_corrections(results, paths, object_weights))

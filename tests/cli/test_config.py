@@ -1,0 +1,86 @@
+import json
+import shutil
+
+import pytest
+from support import write_healpix
+
+CONFIG = """
+[inputs]
+data = "maps/counts.fits"
+templates = ["maps/temp*.fits"]
+exclude_templates = ["DEPTH"]
+
+[method]
+name = "shrunk:fit"
+params = { share = 0.5, label = "a; b" }
+clip = [0.5, 2]
+
+[mocks]
+max = 2
+seed = 3
+jobs = 1
+
+[gates]
+lmin = 4
+max_transfer_deficit = 0.2
+
+[outputs]
+json = "out.json"
+"""
+METHOD = """
+def fit(train, target, *, seed, share: float, label: str):
+    assert label == "a; b"
+    return share * train.footprint.span.predict(train.values, target.templates)
+"""
+
+
+@pytest.fixture
+def project(small, tmp_path):
+    shutil.copytree(small.counts_path.parent, tmp_path / "project/maps")
+    (tmp_path / "project/shrunk.py").write_text(METHOD)
+    (tmp_path / "project/audit.toml").write_text("\ufeff" + CONFIG)
+    return tmp_path / "project"
+
+
+def test_a_config_is_its_command_line_run_from_its_own_folder(cli, small, project, monkeypatch):
+    ran = cli("run", "project/audit.toml")
+    assert ran.status == 3, ran.err
+    monkeypatch.chdir(project)
+    (project / "gates.toml").write_text("max_transfer_deficit = 0.2")
+    words = "--exclude-templates DEPTH --method shrunk:fit --param share=0.5 --clip 0.5,2 --mocks 2 --seed 3 --jobs 1"
+    words += " --lmin 4 --gates gates.toml --json -"
+    direct = cli("controls", *small.arguments, *words.split(), "--param", "label=a; b").json
+    assert json.loads((project / "out.json").read_text())["gates"] == direct["gates"]
+    assert 0.2 in {gate["limit"] for gate in direct["gates"]}
+
+
+def test_with_weights_it_is_an_audit(cli, small, project):
+    write_healpix(project / "w.fits", {"T": small.selection})
+    (project / "audit.toml").write_text(
+        "[inputs]\nweights = 'w.fits'\nkind = 'selection'\ntemplates = 'maps/templates.fits'"
+    )
+    assert cli("run", "project/audit.toml", "--json", "-").json["tier"] == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "phrases"),
+    [
+        ("exclude_templates", "exlude_templates", ["'exlude_templates'", "'exclude_templates' under [inputs]"]),
+        ("max_transfer_deficit", "max_transfer_defecit", ["'max_transfer_defecit'", "'max_transfer_deficit'"]),
+        ("lmin = 4", "seed = 4", ["'seed' under [gates]", "'seed' under [mocks]"]),
+        ("max = 2", "mocks = 2", ["'max' under [mocks]"]),
+        ("[outputs]", "[output]", ["[output]", "[outputs]"]),
+        ("[inputs]", "", ["'data' is outside any section"]),
+        ("max = 2", "max = 'many'", ["--mocks", "integer"]),
+        ("max = 2", "max = [2, 3]", ["mocks.max takes one value"]),
+        ("lmin = 4", "debiased = 'no'", ["true or false"]),
+        ("[inputs]", "format = 2\n[inputs]", ["format = 2"]),
+        ("[inputs]", "[inputs]\nkind = 'weight'", ["inputs.weights"]),
+        ("out.json", "audit.toml", ["also an input"]),
+    ],
+)
+def test_a_mistake_is_named(cli, project, old, new, phrases):
+    (project / "audit.toml").write_text(CONFIG.replace(old, new))
+    ran = cli("run", "project/audit.toml")
+    assert ran.status == 2
+    assert all(phrase in ran.err for phrase in ("audit.toml", *phrases)), ran.err
