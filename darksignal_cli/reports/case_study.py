@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from darksignal_cli.core.corrector import SELECTION_FLOOR
 from darksignal_cli.experiments.case_study.compare import CaseStudy, Injected
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.reports.document import Document, Notes, Table, interval, number
@@ -21,6 +22,12 @@ def case_study_document(result: CaseStudy) -> Document:
     columns = {case.method: case.power_ratios for case in cases} | ({"Largest / smallest": factors} if factors else {})
     powers = [(band.label, *(number(each[i]) for each in columns.values())) for i, band in enumerate(result.bands)]
     injections = [(case.method, *_injection_cells(each)) for case in cases for each in case.injections]
+    floored = [
+        f"{case.method} predicted a selection below {SELECTION_FLOOR} in {case.floored_pixels:,} pixels in-sample and "
+        f"{case.block_floored_pixels:,} cross-fitted. Their tenfold weights can dominate the variance."
+        for case in cases
+        if case.floored_pixels or case.block_floored_pixels
+    ]
     scatter = result.disagreement
     by_pixel = f" Pixel by pixel, the methods disagree by {scatter.relative:.1%} of the map's s.d." if scatter else ""
     return Document(
@@ -44,6 +51,7 @@ def case_study_document(result: CaseStudy) -> Document:
                 injections,
                 f"± is a 95% interval over {result.mocks} fields.",
             ),
+            Notes("Warnings", floored),
             Notes("Not tested", ["No corrected map is the truth, and less variance may be less signal.", GRADE_IT]),
             input_notes(result, result.sky),
         ],

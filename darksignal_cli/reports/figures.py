@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import NullFormatter
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.errors import InputError
@@ -37,7 +37,13 @@ KNOWN = {
     "oracle": ("black", "+"),
     "oracle-linear": ("black", "2"),
 }
-NEW_COLOURS = ("#009e3d", "black", *(colormaps["Dark2"](index) for index in range(2, 8)))
+# A good method lands on these, which must still show around it.
+REFERENCES: dict[str, Style] = {
+    "linear": {"markersize": 12, "markerfacecolor": "none"},
+    "oracle": {"markersize": 16},
+    "oracle-linear": {"markersize": 16},
+}
+NEW_COLOURS = ("#009e3d", "#444444", *(colormaps["Dark2"](index) for index in range(2, 8)))
 
 
 def method_styles(methods: Sequence[str]) -> dict[str, Style]:
@@ -45,8 +51,9 @@ def method_styles(methods: Sequence[str]) -> dict[str, Style]:
     spare = cycle(NEW_COLOURS)
     return {
         name: {"color": KNOWN[name][0], "marker": KNOWN[name][1], "markersize": 5, "linewidth": 1.2}
+        | REFERENCES.get(name, {})
         if name in KNOWN
-        else {"color": next(spare), "marker": "*", "markersize": 11, "linewidth": 1.8, "zorder": 5}
+        else {"color": next(spare), "marker": "*", "markersize": 10, "linewidth": 1.6, "zorder": 5}
         for name in methods
     }
 
@@ -63,7 +70,14 @@ def panels(titles: Sequence[str], width: float = 4.6) -> tuple[Figure, list[Axes
 
 def add_legend(figure: Figure, styles: dict[str, Style]) -> None:
     handles = [Line2D([], [], **style) for style in styles.values()]
-    figure.legend(handles, [as_text(name) for name in styles], loc="outside right center", frameon=False, fontsize=9)
+    figure.legend(
+        handles,
+        [as_text(name) for name in styles],
+        loc="outside right center",
+        frameon=False,
+        fontsize=9,
+        labelspacing=0.7,
+    )
 
 
 def draw_estimates(axes: Axes, x: Sequence[float], estimates: Sequence[Estimate], style: Style) -> None:
@@ -75,7 +89,7 @@ def draw_estimates(axes: Axes, x: Sequence[float], estimates: Sequence[Estimate]
 def log_x(axes: Axes, label: str) -> None:
     axes.set_xscale("log", base=2)
     axes.set_xlabel(label)
-    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 

@@ -110,3 +110,9 @@ def test_a_label_in_a_figure_stays_text(tmp_path):
     add_legend(figure, method_styles([r"_mine(x=$\broken$)"]))
     save_figure(figure, tmp_path / "figure.svg")
     assert "broken" in (tmp_path / "figure.svg").read_text()
+
+
+def test_extrapolation_into_a_held_out_tail_is_reported(cli, shared_data):
+    maps = [shared_data / "catwise/counts.fits", "--templates", shared_data / "catwise/templates.fits"]
+    ran = cli("case-study", *maps, "--method", "linear", "--mocks", 1, "--rho", 0.3, "--jobs", 1)
+    assert ran.status == 0 and "linear predicted a selection below 0.1 in 0 pixels in-sample" in ran.out

@@ -48,6 +48,8 @@ class MethodCase:
     surviving_variance: Estimate
     block_surviving_variance: Estimate
     block_r_squared: Estimate
+    floored_pixels: int
+    block_floored_pixels: int
     power_ratios: tuple[float, ...]
     """Corrected over uncorrected pseudo-power in each band, shot noise included."""
     injections: tuple[Injected, ...]
@@ -107,6 +109,8 @@ def case_study(
             _variance_ratio(survey, survey.footprint.span.centre(own.corrected)).estimate(),
             _variance_ratio(survey, survey.footprint.span.centre(held_out.corrected)).estimate(),
             _variance_ratio(survey, survey.values - held_out.prediction).map(lambda ratio: 1 - ratio).estimate(),
+            own.floored_pixels,
+            held_out.floored_pixels,
             tuple(kept / power[0]),
             (*(injected(method, rho) for rho in rhos), injected(blocked, rhos[0])),
             own.corrected,

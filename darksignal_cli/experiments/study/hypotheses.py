@@ -81,11 +81,13 @@ def all_positive(differences: Mapping[str, pd.Series]) -> Finding:
     if not missed:
         return "supported", f"{held}.", comparisons
     # n pairs cannot give a two-sided signed-rank p below 2/2^n.
-    if 2 * len(tested) * 0.5 ** (most := max(each.replicates for each in missed)) >= SIGNIFICANCE:
-        return "undecided", f"{held}, and {most} replicates are too few to decide the rest.", comparisons
+    thin = [each.name for each in missed if 2 * len(tested) * 0.5**each.replicates >= SIGNIFICANCE]
+    if len(thin) == len(missed):
+        return "undecided", f"{held}, and the rest have too few replicates to decide.", comparisons
+    caveat = f" Too few replicates to decide: {'; '.join(thin)}." if thin else ""
     if len(missed) < len(tested):
-        return "mixed", f"{held}, and not for {'; '.join(each.name for each in missed)}.", comparisons
-    return "refuted", f"{held}.", comparisons
+        return "mixed", f"{held}, and not for {'; '.join(each.name for each in missed)}.{caveat}", comparisons
+    return "refuted", f"{held}.{caveat}", comparisons
 
 
 def removal_gain(table: pd.DataFrame, method: str) -> pd.Series:

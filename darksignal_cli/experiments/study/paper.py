@@ -29,6 +29,7 @@ NONLINEAR = {"contamination": "nonlinear"}
 WHITE, COORDINATES = {"covariates": "white"}, {"covariates": "coordinates"}
 NOISY, CLUSTERED = {"template_noise": 1.0}, {"signal": "lognormal"}
 BLOCKS, PIXELS = {"scheme": "blocks"}, {"scheme": "pixels"}
+CLUSTERED_LINEAR = CLUSTERED | {"contamination": "linear"}
 HELD_OUT = CANONICAL | BLOCKS
 
 # Section, quantity, slice, metric, which rows, and the paper's value for each method.
@@ -45,6 +46,7 @@ MEANS: tuple[tuple[str, str, str, str, dict[str, Any], Mapping[str, float]], ...
     ("8.5", "Clean transfer at 128²", "size", "clean", {"size": 128}, {"gbm": 0.38}),
     ("8.5", "Aperture flux", "family", "aperture_flux", {}, {"gbm": 0.26, "cnn": 0.03, "linear": 1.02}),
     ("8.6", "Two-point ratio", "family", "two_point_ratio", CLUSTERED, {"gbm": 0.06, "linear": 0.84}),
+    ("8.6", "The same, linear contamination only", "family", "two_point_ratio", CLUSTERED_LINEAR, {"linear": 0.84}),
     ("8.7", "Block-CV R²", "validation", "r_squared", BLOCKS, {"ridge": 0.432, "autoencoder": 0.396}),
     ("8.7", "Random-fold R²", "validation", "r_squared", PIXELS, {"ridge": 0.528, "gbm": 0.592}),
     ("9", "Signal kept, white covariates", "mechanism", "transfer", WHITE, {"gbm": 0.55}),

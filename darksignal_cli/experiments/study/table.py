@@ -68,7 +68,7 @@ def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.Series:
 
 def _row(run: Run, record: Mapping[str, Any]) -> dict[str, Any]:
     variant, metrics = run.variant, record.get("metrics", {})
-    settings = vars(run.world) | {"drop": " ".join(run.world.drop)}
+    settings = vars(run.world) | {"drop": "+".join(run.world.drop) or "none"}
     changed = [
         f"{name}={settings[name]}" for name, value in vars(run.world).items() if value != getattr(FlatWorld, name)
     ]
@@ -80,7 +80,8 @@ def _row(run: Run, record: Mapping[str, Any]) -> dict[str, Any]:
         "default": variant.default,
         "params": json.dumps(variant.description["params"]),
         "scheme": variant.scheme,
-        **{name: getattr(run, name) for name in ("protocol", "sky", "trained_on", "seed", "replicate")},
+        **{name: getattr(run, name) for name in ("protocol", "sky", "seed", "replicate")},
+        "trained_on": run.trained_on or "the same response",
         "world": " ".join(changed) or "canonical",
         **settings,
         **{name: metrics.get(name) for name in METRICS},
