@@ -17,7 +17,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.evidence import Posterior, Regression
 from darksignal_cli.methods.whitened.model import Model
 from darksignal_cli.methods.whitened.prepared import prepare
-from darksignal_cli.methods.whitened.projection import Projection
+from darksignal_cli.methods.whitened.projection import Projection, subtract_product
 from darksignal_cli.methods.whitened.screening import PAIRED_TEMPLATES, nominate
 from darksignal_cli.methods.whitened.terms import Axis, Term
 
@@ -65,7 +65,7 @@ class Fit:
         )
         response = np.vstack([-coupling, np.eye(coupling.shape[1])])
         covariance = response @ self.posterior.covariance @ response.T
-        scale = self.projection.scale[:, 0]
+        scale = self.projection.scale
         whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale)
         centred = solver - solver.sum(axis=1, keepdims=True) * span.weights
         covariance[: len(solver), : len(solver)] += whitener.covariance((centred / scale).T)
@@ -123,9 +123,7 @@ class Fit:
         self.features[len(self.direction)] = axis.feature(index)
 
     def _select(self) -> Posterior:
-        white = self.projection.whiten(
-            np.hstack([self.values[:, None], *(t.columns(self.features) for t in self.kept)])
-        )
+        white = self.projection.whiten([self.values[:, None], *(term.columns(self.features) for term in self.kept)])
         gram = white.T @ white
         posterior = self._choose(gram, list(self.kept), self.kept)
 
@@ -135,11 +133,11 @@ class Fit:
         if self.kept:
             fits = np.zeros((white.shape[1], targets.shape[1]))
             fits[posterior.columns + 1] = posterior.covariance @ (white.T @ targets)[posterior.columns + 1]
-            targets -= white @ fits
+            subtract_product(targets, white, fits)
         nominees = nominate(self.features, self.projection.adjoint(targets), self.strength, list(self.kept))
         if not nominees:
             return posterior
-        extra = self.projection.whiten(np.hstack([term.columns(self.features) for term in nominees]))
+        extra = self.projection.whiten([term.columns(self.features) for term in nominees])
         across = white.T @ extra
         gram = np.block([[gram, across], [across.T, extra.T @ extra]])
         return self._choose(gram, [*self.kept, *nominees], posterior.variances)

@@ -30,15 +30,25 @@ _by_footprint: WeakKeyDictionary[Footprint, Prepared] = WeakKeyDictionary()
 def prepare(footprint: Footprint) -> Prepared:
     if footprint in _by_footprint:
         return _by_footprint[footprint]
+    # Mocks with spurious templates have the pixels of an earlier footprint, and start with its templates.
+    twin, known = next(
+        (
+            (other, prepared)
+            for other, prepared in list(_by_footprint.items())
+            if other.geometry is footprint.geometry and np.array_equal(other.precision, footprint.precision)
+        ),
+        (None, None),
+    )
     axes, features = {}, {}
     for number, column in enumerate(map(np.ascontiguousarray, footprint.templates.T)):
-        axes[number] = Axis.of(column)
-        features[number] = axes[number].feature(column)
+        if twin and known and number in known.axes and np.array_equal(column, twin.templates[:, number]):
+            axes[number], features[number] = known.axes[number], known.features[number]
+        else:
+            axes[number] = Axis.of(column)
+            features[number] = axes[number].feature(column)
     linear = np.hstack([np.ones((len(footprint), 1)), footprint.span.basis])
-    for other, prepared in list(_by_footprint.items()):
-        if other.geometry is footprint.geometry and np.array_equal(other.precision, footprint.precision):
-            return _by_footprint.setdefault(footprint, replace(prepared, linear=linear, axes=axes, features=features))
+    if known:
+        return _by_footprint.setdefault(footprint, replace(known, linear=linear, axes=axes, features=features))
     pyramid = Pyramid.of(footprint.geometry, footprint.precision)
-    rows = sum(len(level.weights) for level in pyramid.levels)
-    probes = np.random.default_rng(0).standard_normal((rows, PROBES + 1))
+    probes = np.random.default_rng(0).standard_normal((pyramid.starts[-1], PROBES + 1))
     return _by_footprint.setdefault(footprint, Prepared(pyramid, probes, linear, axes, features))

@@ -4,9 +4,11 @@ Real templates carry noise of their own, and some count the very galaxies being 
 small scales can be wrong on large ones. Giving each range its own slopes keeps that from passing for curvature.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from darksignal_cli.core.span import Span
 from darksignal_cli.geometry.base import Array
@@ -20,35 +22,45 @@ class Projection:
     """`scale` multiplies each pixel before it is whitened."""
 
     def __init__(self, whitener: Whitener, scale: Array, span: Span) -> None:
-        self.whitener, self.scale, self.span = whitener, scale[:, None], span
-        self.linear = whitener.apply(span.basis * self.scale)
+        self.whitener, self.scale, self.span = whitener.after_scaling(scale), scale, span
+        # Column 0 is the constant, and the rest are the linear terms.
+        self.linear = self.whitener.apply([np.ones((len(scale), 1)), span.basis])
         *starts, rows = whitener.level_starts
         edges = [0, *(start for start in starts[1:] if rows - start >= ROWS_PER_SLOPE * span.rank), rows]
         self.ranges = [slice(start, stop) for start, stop in pairwise(edges)]
-        self.grams = [self.linear[each].T @ self.linear[each] for each in self.ranges]
-        self.inverses = [np.linalg.pinv(gram, 1e-12, hermitian=True) for gram in self.grams]
+        grams = [self.linear[each].T @ self.linear[each] for each in self.ranges]
+        self.gram = np.sum(grams, axis=0)
+        self.constant_overlaps = [gram[1:, :1] for gram in grams]
+        self.inverses = np.linalg.pinv(np.array(grams)[:, 1:, 1:], 1e-12, hermitian=True)
 
-    def whiten(self, columns: Array) -> Array:
-        """Overwrites `columns`."""
+    def whiten(self, blocks: Sequence[Array]) -> Array:
+        """The columns of the blocks, side by side."""
         # Scaled, a constant would take the shape of the fit itself, so it is removed here and is no free column.
-        columns -= self.span.weights @ columns
-        columns *= self.scale
-        return self.remove_linear(self.whitener.apply(columns))
+        means = np.concatenate([self.span.weights @ block for block in blocks])
+        return self.remove_linear(self.whitener.apply(blocks), means)
 
-    def remove_linear(self, white: Array) -> Array:
-        for rows, inverse in zip(self.ranges, self.inverses, strict=True):
-            white[rows] -= self.linear[rows] @ (inverse @ (self.linear[rows].T @ white[rows]))
+    def remove_linear(self, white: Array, means: Array | None = None) -> Array:
+        """Overwrites `white`. `means` are those of the maps that it came from, where they are to go too."""
+        means = np.zeros(white.shape[1]) if means is None else means
+        for rows, inverse, constant in zip(self.ranges, self.inverses, self.constant_overlaps, strict=True):
+            slopes = inverse @ ((self.linear[rows].T @ white[rows])[1:] - constant * means)
+            subtract_product(white[rows], self.linear[rows], np.vstack([means, slopes]))
         return white
 
     def adjoint(self, white: Array) -> Array:
         maps = self.whitener.adjoint(white)
-        maps *= self.scale
-        maps -= np.outer(self.span.weights, np.ones(len(maps)) @ maps)
+        subtract_product(maps, self.span.weights[:, None], np.ones((1, len(maps))) @ maps)
         return maps
 
     def slopes(self, values: Array) -> tuple[Array, Array]:
         """Generalised least-squares slopes over all scales, and their covariance."""
-        covariance = np.linalg.pinv(np.sum(self.grams, axis=0), 1e-12, hermitian=True)
-        return covariance @ (
-            self.linear.T @ self.whitener.apply(self.span.centre(values)[:, None] * self.scale)[:, 0]
-        ), covariance
+        covariance = np.linalg.pinv(self.gram[1:, 1:], 1e-12, hermitian=True)
+        white = self.whitener.apply([self.span.centre(values)[:, None]])[:, 0]
+        return covariance @ (white @ self.linear)[1:], covariance
+
+
+def subtract_product(total: Array, left: Array, right: Array) -> None:
+    """total −= left @ right, in one pass and with no temporary."""
+    # BLAS would be handed a copy of any other array.
+    assert total.flags.c_contiguous and total.dtype == np.float64
+    dgemm(-1.0, right.T, left.T, 1.0, total.T, overwrite_c=True)

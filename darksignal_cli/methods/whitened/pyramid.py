@@ -5,7 +5,10 @@ the parent's neighbours. What is left is nearly uncorrelated, with one variance 
 those variances whitens the map. Averages reach the largest scales, which a few neighbouring pixels cannot.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +38,20 @@ class Level:
     fill: Array
     """How full each parent is. Slivers at the footprint's edge say little of a level's variance."""
 
+    @cached_property
+    def filled_weights(self) -> Array:
+        return self.weights * self.fill[self.parent]
+
+    @cached_property
+    def siblings(self) -> float:
+        """The degrees of freedom that the level holds."""
+        return float(self.fill @ (np.bincount(self.parent) - 1))
+
+    @cached_property
+    def stencil(self) -> Array:
+        """Each row of `gradient`, after a spare entry for the cell itself."""
+        return np.pad(self.gradient.data.reshape(len(self.parent), -1), ((0, 0), (1, 0)))
+
 
 @dataclass(frozen=True, eq=False)
 class Pyramid:
@@ -56,6 +73,21 @@ class Pyramid:
             codes, weights, centres = merged, totals, parent_centres
         return cls(tuple(levels))
 
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first row of each level when all are stacked, and last the row of the overall mean."""
+        return np.cumsum([0, *(len(level.parent) for level in self.levels)]).tolist()
+
+    @cached_property
+    def pattern(self) -> tuple[Index, Index]:
+        """The CSR columns and row pointers of every level's stencil, among the stacked cells."""
+        blocks = [
+            np.column_stack([np.arange(start, stop), stop + level.gradient.indices.reshape(stop - start, -1)])
+            for level, (start, stop) in zip(self.levels, pairwise(self.starts), strict=True)
+        ]
+        widths = np.repeat([block.shape[1] for block in blocks], np.diff(self.starts))
+        return np.concatenate(blocks, axis=None).astype(np.int32), np.r_[0, np.cumsum(widths)].astype(np.int32)
+
     def whitener(self, residual: Array, flexibility: int = 0) -> "Whitener":
         """Fit each level's variance, and how far to trust its gradient, to a residual map.
 
@@ -63,13 +95,12 @@ class Pyramid:
         given less say in them. The finer levels then fix those terms, at a small cost in precision.
         """
         variances: list[float] = []
-        steps, cells, trust = [], residual, 0.0
+        stencils, cells, trust = [], residual, 0.0
         floor = 1e-12 * float(np.mean(residual**2)) + 1e-300
         for level in self.levels:
             parents = level.average @ cells
             detail, slope = cells - parents[level.parent], level.gradient @ parents
-            weights = level.weights * level.fill[level.parent]
-            count = float(level.fill @ (np.bincount(level.parent) - 1))
+            weights, count = level.filled_weights, level.siblings
             own = count / (count + PRIOR_CELLS) if variances else 1.0
             fitted_trust = np.clip((weights * slope) @ detail / (weights @ slope**2 + floor), 0, 1)
             trust = own * fitted_trust + (1 - own) * trust
@@ -80,58 +111,63 @@ class Pyramid:
             # A level with no siblings to compare, as on a very sparse mask, measures nothing.
             variances.append(max(variance, floor) if count > 0 or variances else float(np.mean(weights * cells**2)))
             scale = np.sqrt(level.weights / (variances[-1] * (1 + CELLS_PER_COLUMN * flexibility / max(count, 1))))
-            predictor = level.gradient * trust
-            predictor.data.reshape(len(scale), -1)[:, 0] += 1
-            steps.append(_Step(level.average, predictor, scale[:, None]))
+            stencil = level.stencil * (-trust * scale)[:, None]
+            stencil[:, 0] = scale
+            stencil[:, 1] -= scale
+            stencils.append(stencil)
             cells = parents
-        return Whitener(tuple(steps), np.array(variances))
-
-
-@dataclass(frozen=True, eq=False)
-class _Step:
-    average: Any
-    predictor: Any
-    scale: Array
+        rows = self.starts[-1]
+        details = csr_array((np.concatenate(stencils, axis=None), *self.pattern), shape=(rows, rows + 1))
+        return Whitener(tuple(level.average for level in self.levels), details, self.starts, np.array(variances))
 
 
 @dataclass(frozen=True, eq=False)
 class Whitener:
-    """A linear map L, with LᵀL close to the inverse covariance of signal plus noise."""
+    """A linear map L, with LᵀL close to the inverse covariance of signal plus noise.
 
-    steps: tuple[_Step, ...]
+    The `averages` stack the cells of every level under the pixels, and `details` takes the stack to white rows.
+    """
+
+    averages: tuple[Any, ...]
+    details: Any
+    level_starts: list[int]
+    """The first row of each level, and last the number of rows."""
     variances: Array
 
-    @property
-    def level_starts(self) -> list[int]:
-        """The first row of each level, and last the number of rows."""
-        return np.cumsum([0, *(len(step.scale) for step in self.steps)]).tolist()
+    def after_scaling(self, scale: Array) -> Self:
+        """L·diag(scale), which spares every column a pass of its own."""
+        first, details = self.averages[0], self.details
+        data = details.data.copy()
+        data[: details.indptr[len(scale)] : details.indptr[1]] *= scale
+        first = csr_array((first.data * scale[first.indices], first.indices, first.indptr), shape=first.shape)
+        details = csr_array((data, details.indices, details.indptr), shape=details.shape)
+        return replace(self, averages=(first, *self.averages[1:]), details=details)
 
-    def apply(self, maps: Array) -> Array:
-        """L times each column."""
-        white, start = np.empty((self.level_starts[-1], maps.shape[1])), 0
-        for step in self.steps:
-            parents = step.average @ maps
-            rows = white[start : start + len(maps)]
-            np.subtract(maps, step.predictor @ parents, out=rows)
-            rows *= step.scale
-            maps, start = parents, start + len(maps)
-        return white
+    def apply(self, blocks: Sequence[Array]) -> Array:
+        """L times each column of the blocks, side by side."""
+        stack = np.empty((self.level_starts[-1] + 1, sum(block.shape[1] for block in blocks)))
+        cells = np.split(stack, self.level_starts[1:])
+        np.concatenate(blocks, axis=1, out=cells[0])
+        for average, (children, parents) in zip(self.averages, pairwise(cells), strict=True):
+            parents[:] = average @ children
+        return self.details @ stack
 
     def adjoint(self, white: Array) -> Array:
         """Lᵀ times each column."""
-        maps, stop = np.zeros((1, white.shape[1])), len(white)
-        for step in reversed(self.steps):
-            rows = white[stop - len(step.scale) : stop] * step.scale
-            rows += step.average.T @ (maps - step.predictor.T @ rows)
-            maps, stop = rows, stop - len(rows)
-        return maps
+        cells = np.split(self.details.T @ white, self.level_starts[1:])
+        for average, (parents, children) in zip(self.averages[::-1], pairwise(cells[::-1]), strict=True):
+            children += average.T @ parents
+        return cells[0]
 
     def covariance(self, sums: Array) -> Array:
         """The covariance of sumsᵀ·map, for maps that L whitens. Each column must add up to zero."""
         total = np.zeros((sums.shape[1], sums.shape[1]))
-        for step in self.steps:
-            rows = (sums - step.average.T @ ((step.average != 0) @ sums)) / step.scale
-            total, sums = total + rows.T @ rows, step.predictor.T @ sums
+        for average, (start, stop) in zip(self.averages, pairwise(self.level_starts), strict=True):
+            level = self.details[start:stop]
+            scale = level.diagonal(start)[:, None]
+            rows = (sums - average.T @ ((average != 0) @ sums)) / scale
+            total += rows.T @ rows
+            sums = -level[:, stop : stop + average.shape[0]].T @ (sums / scale)
         return total
 
 

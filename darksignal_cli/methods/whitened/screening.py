@@ -15,7 +15,8 @@ from darksignal_cli.methods.whitened.terms import BINS, CURVE_DEGREE, POLYNOMIAL
 
 # Pairs are sought among this many templates, those with the strongest effects of their own.
 PAIRED_TEMPLATES = 16
-PAIRS_AT_ONCE = 16
+# The products of this many pixels stay in the processor's cache.
+PIXELS_AT_ONCE = 4096
 # A step with fewer pixels on one side would fit a single cluster.
 MIN_STEP_PIXELS = 20
 MAX_COLUMNS = 250
@@ -48,7 +49,7 @@ def _significance(features: dict[int, Feature], scores: Array, linear_strength: 
         found[Term("curve", feature)] = strength[feature] = _combined(smooth[:CURVE_DEGREE])
         found[Term("ripple", feature)] = _combined(smooth[CURVE_DEGREE:])
 
-        below, counts = np.cumsum(sums, axis=0)[:-1], np.bincount(own, minlength=BINS)
+        below, counts = np.cumsum(sums, axis=0)[:-1], features[feature].counts
         sides = np.cumsum(counts)[:-1]
         usable = (np.minimum(sides, len(own) - sides) >= MIN_STEP_PIXELS) & (counts[:-1] > 0)
         # Smoothing the scatter keeps the probes' own noise from moving the peak.
@@ -69,17 +70,19 @@ def _significance(features: dict[int, Feature], scores: Array, linear_strength: 
 
 
 def _products(kind: Kind, lines: dict[int, Array], pairs: list[tuple[int, int]], scores: Array) -> dict[Term, float]:
-    found: dict[Term, float] = {}
-    single = scores.astype(np.float32)
-    for start in range(0, len(pairs), PAIRS_AT_ONCE):
-        batch = pairs[start : start + PAIRS_AT_ONCE]
-        products = np.array([lines[first] * lines[second] for first, second in batch]) @ single
-        found |= {Term(kind, *pair): float(z) for pair, z in zip(batch, _z_squared(products), strict=True)}
-    return found
+    totals = np.zeros((len(pairs), scores.shape[1]))
+    buffer = np.empty((len(pairs), PIXELS_AT_ONCE), np.float32)
+    for start in range(0, len(scores), PIXELS_AT_ONCE):
+        single = scores[start : start + PIXELS_AT_ONCE].astype(np.float32)
+        pieces = {number: line[start : start + PIXELS_AT_ONCE] for number, line in lines.items()}
+        products = buffer[:, : len(single)]
+        for row, (first, second) in zip(products, pairs, strict=True):
+            np.multiply(pieces[first], pieces[second], out=row)
+        totals += products @ single
+    return {Term(kind, *pair): z for pair, z in zip(pairs, _z_squared(totals).tolist(), strict=True)}
 
 
 def _z_squared(products: Array) -> Array:
-    products = products.astype(float)
     return products[:, 0] ** 2 / (np.mean(products[:, 1:] ** 2, axis=1) + 1e-300)
 
 

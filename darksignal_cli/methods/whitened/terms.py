@@ -7,6 +7,7 @@ term stays bounded on values that the fit never saw.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -41,6 +42,10 @@ class Feature:
 
     bins: Index
     line: Array
+
+    @cached_property
+    def counts(self) -> Index:
+        return np.bincount(self.bins, minlength=BINS)
 
 
 @dataclass(frozen=True, eq=False)
