@@ -12,6 +12,7 @@ from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.healpix import stated_nside
+from darksignal_cli.io.literal_paths import literal_path
 from darksignal_cli.io.maps import (
     MapSet,
     ReadOptions,
@@ -31,11 +32,17 @@ FORMAT_VERSION = 1
 @contextmanager
 def open_fits(path: Path) -> Iterator[Any]:
     try:
-        with fitsio.FITS(str(path.absolute())) as file:
+        with literal_path(path) as name, fitsio.FITS(name) as file:
             yield file
     except (OSError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} is truncated, or is not a FITS file ({cause}).") from error
+
+
+@contextmanager
+def create_fits(path: Path) -> Iterator[Any]:
+    with literal_path(path) as name, fitsio.FITS(name, "rw") as file:
+        yield file
 
 
 def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
@@ -44,7 +51,8 @@ def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
         if not hdus:
             raise InputError(f"{path} holds no table or image. It may be truncated.")
         if header_cards(hdus[0]).get("PIXTYPE") == "HEALSPARSE":
-            return read_healsparse(path, header_cards(hdus[-1]), role, options)
+            with literal_path(path) as literal:
+                return read_healsparse(path, literal, header_cards(hdus[-1]), role, options)
         tables = [hdu for hdu in hdus if hdu.get_exttype() != "IMAGE_HDU"]
         healpix = [hdu for hdu in tables if header_cards(hdu).keys() & {"NSIDE", "HPXNSIDE"}]
         primary = header_cards(file[0])
@@ -70,7 +78,7 @@ def header_nside(path: Path) -> int | None:
 def write_fits(path: Path, geometry: Geometry, columns: Mapping[str, Array], cards: Mapping[str, Any]) -> None:
     """A partial-sky HEALPix table, or one image per column."""
     cards = own_cards(cards)
-    with atomic_path(path) as temporary, fitsio.FITS(str(temporary), "rw") as file:
+    with atomic_path(path) as temporary, create_fits(temporary) as file:
         if isinstance(geometry, Flat):
             for name, values in columns.items():
                 file.write(

@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and never over an input."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     target = path.resolve()
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".darksignal-") as folder:
-            temporary = Path(folder) / f"partial{path.suffix}"
+            temporary = Path(folder) / ("partial" + re.sub(r"[^\w.]", "", path.suffix))
             yield temporary
             temporary.replace(target)
     except OSError as error:

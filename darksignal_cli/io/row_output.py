@@ -5,10 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import fitsio
-
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.fits import own_cards
+from darksignal_cli.io.fits import create_fits, own_cards
 from darksignal_cli.io.output import atomic_path
 from darksignal_cli.io.rows import Chunk
 
@@ -28,7 +26,7 @@ def write_rows(path: Path, chunks: Iterable[Chunk], cards: Mapping[str, Any]) ->
 
 
 def _write_fits(path: Path, chunks: Iterable[Chunk], cards: dict[str, Any]) -> None:
-    with fitsio.FITS(str(path), "rw") as file:
+    with create_fits(path) as file:
         for number, chunk in enumerate(chunks):
             if number == 0:
                 file.write(chunk, header=cards)

@@ -18,7 +18,8 @@ REDUCED_NSIDE = 4096
 PIXELS_PER_READ = 1 << 22
 
 
-def read_healsparse(path: Path, header: Mapping[str, Any], role: str, options: ReadOptions) -> MapSet:
+def read_healsparse(path: Path, literal: str, header: Mapping[str, Any], role: str, options: ReadOptions) -> MapSet:
+    """`literal` is the name to open the file by."""
     import healsparse
 
     nside = header.get("NSIDE")
@@ -34,12 +35,12 @@ def read_healsparse(path: Path, header: Mapping[str, Any], role: str, options: R
         kept = min(REDUCED_NSIDE, 4 * check_nside("--nside", options.nside or REDUCED_NSIDE))
     parts = []
     try:
-        coverage = healsparse.HealSparseCoverage.read(str(path))
+        coverage = healsparse.HealSparseCoverage.read(literal)
         kept = max(kept, coverage.nside_coverage)
         tiles = np.flatnonzero(coverage.coverage_mask)
         step = max(PIXELS_PER_READ // coverage.nfine_per_cov, 1)
         for start in range(0, len(tiles), step):
-            piece = healsparse.HealSparseMap.read(str(path), pixels=tiles[start : start + step].tolist())
+            piece = healsparse.HealSparseMap.read(literal, pixels=tiles[start : start + step].tolist())
             parts.append(_degraded(*_columns(piece), (nside // kept) ** 2, role == "mask"))
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise InputError(f"{path} is truncated, or is not a valid HealSparse file ({error}).") from error

@@ -342,3 +342,12 @@ def test_maps_past_the_nside_limits_are_refused_from_their_headers(small, tmp_pa
         file.truncate(2880 * (3 + 4 * 12 * 4096**2 // 2880))
     with pytest.raises(ds.InputError, match=r"big\.fits.*2048 at most.*--nside"):
         ds.load(tmp_path / "big.fits", small.templates_path)
+
+
+@pytest.mark.parametrize("name", ["z[0.4].fits", "counts(1).fits", "counts.fits+1"])
+def test_file_names_are_not_instructions_to_cfitsio(small, weights, tmp_path, name):
+    (folder := tmp_path / "run[1] (old)").mkdir()
+    (folder / name).write_bytes(small.counts_path.read_bytes())
+    templates = sparse(tmp_path / "t.hsp", small.templates).rename(folder / "t[a].hsp")
+    ds.correct(ds.load(folder / name, templates)).write(folder / f"w{name}")
+    np.testing.assert_allclose(small.load(weights=folder / f"w{name}").weight_map.values, weights, rtol=1e-6)
