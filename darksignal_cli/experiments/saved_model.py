@@ -137,7 +137,7 @@ def evaluate(saved: SavedModel, inputs: Inputs) -> Evaluated:
 
 
 def _model(content: Mapping[str, Any]) -> Model:
-    terms = tuple(Term(**term) for term in content["terms"])
+    terms = tuple(Term(**term | {"cuts": tuple(term["cuts"])}) for term in content["terms"])
     if any(term.kind not in get_args(Kind) for term in terms):
         raise ValueError("it has an unknown term")
     axes = {

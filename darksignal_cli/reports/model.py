@@ -11,7 +11,7 @@ from darksignal_cli.reports.plots import small_panels
 def explanation_sections(explanation: Explanation) -> list[Section]:
     rows = [
         (
-            term.kind + ("" if term.threshold is None else f" at {term.threshold:.4g}"),
+            term.kind + (" at " if term.thresholds else "") + ", ".join(f"{each:.4g}" for each in term.thresholds),
             " × ".join(term.templates),
             number(term.log_evidence, 1),
             number(term.degrees_of_freedom, 1),
@@ -34,7 +34,11 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
             [("linear", "every template", "–", number(linear, 1)), *rows],
             f"{number(explanation.degrees_of_freedom, 1)} effective degrees of freedom in all.",
         ),
-        Figure("Response curves", draw, "Each template moves with the others at their medians. Bands are 95%."),
+        Figure(
+            "Response curves",
+            draw,
+            "Each template moves with the others at their medians. Bands are 95%, given the terms kept.",
+        ),
     ]
 
 

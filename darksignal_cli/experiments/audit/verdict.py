@@ -199,7 +199,7 @@ def audit(
         3 if graded else 2 if data else 1,
         risk,
         why,
-        to_pass,
+        np.nan if hidden else to_pass,
         said.next_steps(finding.verdict),
         limits,
         hide_weights(weights) if hidden else weights,

@@ -7,7 +7,7 @@ import numpy as np
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.model import Model
-from darksignal_cli.methods.whitened.terms import Term
+from darksignal_cli.methods.whitened.terms import PAIRED
 
 CURVE_QUANTILES = np.linspace(0.005, 0.995, 67)
 INDEX_NAME = "the linear fit"
@@ -17,8 +17,8 @@ INDEX_NAME = "the linear fit"
 class KeptTerm:
     kind: str
     templates: tuple[str, ...]
-    threshold: float | None
-    """Where a step lies."""
+    thresholds: tuple[float, ...]
+    """Where a step or a corner lies."""
     log_evidence: float
     degrees_of_freedom: float
 
@@ -51,7 +51,10 @@ def explain(model: Model, footprint: Footprint) -> Explanation:
     for term, gain in zip(model.terms, model.log_evidence, strict=True):
         stop += term.width
         freedom = float(model.degrees_of_freedom[stop - term.width : stop].sum())
-        terms.append(KeptTerm(term.kind, _names(model, term), _threshold(model, term), float(gain), freedom))
+        features = (term.feature, term.other) if term.kind in PAIRED else (term.feature,)
+        names = tuple((*model.template_names, INDEX_NAME)[number] for number in features)
+        cuts = tuple(float(model.axes[number].edges[cut - 1]) for number, cut in zip(features, term.cuts, strict=False))
+        terms.append(KeptTerm(term.kind, names, cuts, float(gain), freedom))
 
     quantiles = np.quantile(footprint.templates, [0.5, *CURVE_QUANTILES], axis=0)
     curves = []
@@ -64,13 +67,3 @@ def explain(model: Model, footprint: Footprint) -> Explanation:
         curves.append(ResponseCurve(name, rows[1:, column], response, response - margin, response + margin))
     # The mean is not counted: it costs no signal.
     return Explanation(float(model.degrees_of_freedom.sum() - 1), tuple(terms), tuple(curves))
-
-
-def _names(model: Model, term: Term) -> tuple[str, ...]:
-    names = (*model.template_names, INDEX_NAME)
-    numbers = (term.feature, term.other) if term.kind in ("product", "surface") else (term.feature,)
-    return tuple(names[number] for number in numbers)
-
-
-def _threshold(model: Model, term: Term) -> float | None:
-    return float(model.axes[term.feature].edges[term.other - 1]) if term.kind == "step" else None

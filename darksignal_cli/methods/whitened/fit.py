@@ -28,6 +28,7 @@ RELATED = 0.5
 # About how many independent places a step could have along one feature.
 STEP_PLACES = 30
 OUTLIER_SIGMAS = 7.0
+INDEX_SIGMAS = 4.0
 # Pixels where the fit falls below this would otherwise outweigh the rest.
 LOWEST_TRUSTED_SELECTION = 0.5
 
@@ -116,8 +117,9 @@ class Fit:
         """Offer the linear fit itself as a feature, for responses that bend along no single template."""
         rotation = self.train.footprint.span.rotation
         slopes, covariance = self.projection.slopes(self.values)
-        self.direction = rotation @ slopes
-        self.strength = self.direction**2 / (np.sum(rotation @ covariance * rotation, axis=1) + 1e-300)
+        slopes, covariance = rotation @ slopes, rotation @ covariance @ rotation.T
+        self.strength = slopes**2 / (np.diag(covariance) + 1e-300)
+        self.direction = _clear_slopes(slopes, covariance)
         index = self.train.templates @ self.direction
         self.axes[len(self.direction)] = axis = Axis.of(index)
         self.features[len(self.direction)] = axis.feature(index)
@@ -154,6 +156,21 @@ class Fit:
                 thresholds[term] = self.evidence * RELATED
         variance = self.train.footprint.span.variance(self.values) + 1e-300
         return Regression.of(gram, terms, variance).select(start, thresholds)
+
+
+def _clear_slopes(slopes: Array, covariance: Array) -> Array:
+    """The slopes refitted without those that may be noise, which would blur a sharp response along the rest."""
+    kept, first_variances = np.ones(len(slopes), bool), np.diag(covariance)
+    while kept.sum() > 1:
+        variances = np.maximum(np.diag(covariance), 1e-12 * first_variances) + 1e-300
+        weakest = np.argmin(np.where(kept, slopes**2 / variances, np.inf))
+        if slopes[weakest] ** 2 > INDEX_SIGMAS**2 * variances[weakest]:
+            return slopes * kept
+        pull = covariance[weakest] / variances[weakest]
+        slopes, covariance = slopes - pull * slopes[weakest], covariance - np.outer(pull, covariance[weakest])
+        kept[weakest] = False
+    # One template alone is a feature already.
+    return np.zeros_like(slopes)
 
 
 def _pull_in_outliers(train: Survey, fitted: Array, scale: Array) -> tuple[Array, bool]:

@@ -20,6 +20,7 @@ PIXELS_AT_ONCE = 4096
 # A step with fewer pixels on one side would fit a single cluster.
 MIN_STEP_PIXELS = 20
 MAX_COLUMNS = 250
+MAX_CORNERS = 10
 NOMINEES_PER_KIND = {"product": 6, "curve": 3, "surface": 2, "step": 3, "ripple": 1}
 MIN_SIGNIFICANCE = {"product": 8.0, "curve": 9.0, "surface": 11.0, "step": 15.0, "ripple": 16.0}
 
@@ -34,7 +35,10 @@ def nominate(features: dict[int, Feature], scores: Array, linear_strength: Array
             nominees.append(term)
             places[term.kind] -= 1
             room -= term.width
-    return nominees
+    # Where two steps are kept, one may act on only one side of the other.
+    steps = sorted((term.feature, *term.cuts) for term in kept if term.kind == "step")
+    corners = [Term("corner", a, b, (i, j)) for (a, i), (b, j) in combinations(steps, 2) if a != b]
+    return nominees + [term for term in corners if term not in kept][: max(min(MAX_CORNERS, room), 0)]
 
 
 def _significance(features: dict[int, Feature], scores: Array, linear_strength: Array) -> dict[Term, float]:
@@ -55,7 +59,7 @@ def _significance(features: dict[int, Feature], scores: Array, linear_strength: 
         # Smoothing the scatter keeps the probes' own noise from moving the peak.
         scatter = uniform_filter1d(np.mean(below[:, 1:] ** 2, axis=1), BINS // 8)
         steps = usable * below[:, 0] ** 2 / (np.abs(scatter) + 1e-300)
-        found[Term("step", feature, int(steps.argmax()) + 1)] = float(steps.max())
+        found[Term("step", feature, cuts=(int(steps.argmax()) + 1,))] = float(steps.max())
 
     templates = len(linear_strength)
     paired = np.sort(np.argsort(-(strength[:templates] + linear_strength))[:PAIRED_TEMPLATES]).tolist()

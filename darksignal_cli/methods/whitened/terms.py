@@ -1,4 +1,4 @@
-"""The nonlinear terms on offer: products, curves, ripples, steps and pairwise surfaces.
+"""The nonlinear terms on offer: products, curves, ripples, steps, corners and pairwise surfaces.
 
 They act on *features*: each template, and the fitted linear combination of them, cut into fine bins. The bins
 are spaced half by rank and half by compressed value, so a long tail is resolved but cannot dominate, and every
@@ -32,8 +32,11 @@ TABLES = {"curve": SMOOTH[:, :CURVE_DEGREE].copy(), "ripple": POLYNOMIALS[:, CUR
 SURFACE_ROWS = np.repeat(SMOOTH[:, :SURFACE_DEGREE], SURFACE_DEGREE, axis=1)
 SURFACE_COLUMNS = np.tile(SMOOTH[:, :SURFACE_DEGREE], SURFACE_DEGREE)
 
-Kind = Literal["product", "curve", "ripple", "step", "surface"]
-WIDTHS = {"product": 1, "step": 1, "surface": SURFACE_DEGREE**2} | {kind: t.shape[1] for kind, t in TABLES.items()}
+Kind = Literal["product", "curve", "ripple", "step", "corner", "surface"]
+PAIRED = ("product", "corner", "surface")
+WIDTHS = {"product": 1, "step": 1, "corner": 1, "surface": SURFACE_DEGREE**2} | {
+    kind: t.shape[1] for kind, t in TABLES.items()
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +80,12 @@ class Axis:
 
 @dataclass(frozen=True)
 class Term:
-    """`other` is the second feature of a product or surface, or the first bin above a step."""
+    """`other` is a second feature. `cuts` holds the first bin above a step, or above each side of a corner."""
 
     kind: Kind
     feature: int
     other: int = 0
+    cuts: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
@@ -89,12 +93,14 @@ class Term:
 
     @property
     def features(self) -> frozenset[int]:
-        return frozenset((self.feature, self.other) if self.kind in ("product", "surface") else (self.feature,))
+        return frozenset((self.feature, self.other) if self.kind in PAIRED else (self.feature,))
 
     def columns(self, features: Mapping[int, Feature]) -> Array:
         own = features[self.feature]
         if self.kind == "step":
-            return (own.bins >= self.other).astype(float)[:, None]
+            return (own.bins >= self.cuts[0]).astype(float)[:, None]
+        if self.kind == "corner":
+            return ((own.bins >= self.cuts[0]) & (features[self.other].bins >= self.cuts[1])).astype(float)[:, None]
         if self.kind == "product":
             return (own.line * features[self.other].line).astype(float)[:, None]
         if self.kind == "surface":

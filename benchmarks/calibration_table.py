@@ -1,0 +1,90 @@
+"""The tables of docs/calibration.md, from the results of calibration.py.
+
+python benchmarks/calibration_table.py RESULTS.json
+"""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import beta
+from weight_families import METHODS, PICKED_SUPPLIED
+
+TIERS = {"tier_1": "Tier 1", "tier_2": "Tier 2", "tier_3": "Tier 3", "controls": "`controls`"}
+
+
+def cannot_see(tier: str, case: dict) -> bool:
+    """Cases outside what the tier claims. They are counted apart, and shown."""
+    leaves_contamination_only = case["lost"] <= 0.15 and case["label"] == "bad" and "nonlinear" in case["setting"]
+    if tier == "controls":
+        return leaves_contamination_only and case["family"] in ("linear", "linear + squares")
+    return case["family"] == PICKED_SUPPLIED or (
+        tier == "tier_1" and leaves_contamination_only and case["family"] == "linear"
+    )
+
+
+def rate(hits: int, total: int) -> str:
+    """With the one-sided 95% Clopper–Pearson bound."""
+    bound = beta.ppf(0.95, hits + 1, total - hits) if hits < total else 1.0
+    return f"{hits} of {total}: {hits / total:.1%} (≤ {bound:.1%})" if total else "–"
+
+
+def verdicts(results: dict) -> dict[str, list[dict]]:
+    labels = {(each["setting"], each["family"]): each for each in results["labels"]}
+    controls = {(each["setting"], each["family"]): each["verdict"] for each in results["controls"]}
+    found: dict[str, list[dict]] = {tier: [] for tier in TIERS}
+    for audit in results["audits"]:
+        key = audit["setting"], audit["family"]
+        case = labels[key] | audit
+        found["tier_1"].append(case | {"verdict": audit["tier_1"]})
+        found["tier_2"].append(case | {"verdict": audit["tier_2"]})
+        if key in controls:
+            third = audit["if_controls_pass"] if controls[key] == "PASS" or audit["tier_2"] == "FAIL" else controls[key]
+            found["tier_3"].append(case | {"verdict": third})
+    found["controls"] = [labels[key] | {"verdict": verdict} for key, verdict in controls.items()]
+    return found
+
+
+def count(cases: list[dict], label: str, verdict: str) -> tuple[int, int]:
+    labelled = [case for case in cases if case["label"] == label]
+    return sum(case["verdict"] == verdict for case in labelled), len(labelled)
+
+
+def main() -> None:
+    found = verdicts(json.loads(Path(sys.argv[1]).read_text()))
+    print(
+        "| | Bad weights that PASS | The same, without the cases it cannot see | Sound weights that FAIL | Decisive |"
+    )
+    print("| --- " * 5 + "|")
+    for tier, cases in found.items():
+        visible = [case for case in cases if not cannot_see(tier, case)]
+        decisive = np.mean([case["verdict"] != "INCONCLUSIVE" for case in cases])
+        rates = count(cases, "bad", "PASS"), count(visible, "bad", "PASS"), count(cases, "sound", "FAIL")
+        print(
+            f"| {TIERS[tier]} | " + " | ".join(rate(*each) for each in rates) + f" | {decisive:.0%} of {len(cases)} |"
+        )
+
+    print("\n| Family | Label | " + " | ".join(TIERS.values()) + " |\n" + "| --- " * 6 + "|")
+    for family in METHODS:
+        for label in ("sound", "borderline", "bad"):
+            cells = []
+            for tier, cases in found.items():
+                own = [case for case in cases if (case["family"], case["label"]) == (family, label)]
+                tally = Counter(case["verdict"] for case in own)
+                mark = " †" * any(cannot_see(tier, case) for case in own)
+                cells.append(f"{tally['PASS']} / {tally['INCONCLUSIVE']} / {tally['FAIL']}{mark}" if own else "–")
+            if cells[0] != "–":
+                print(f"| {family} | {label} | " + " | ".join(cells) + " |")
+
+    print("\n| In-sample boosting | Rated high risk | Transfer error by band, rms |\n| --- | --- | --- |")
+    for family in (name for name in METHODS if name.startswith("boosting") and "folds" not in name):
+        cases = [case for case in found["tier_2"] if case["family"] == family]
+        errors = np.array([np.subtract(case["estimated_transfer"], case["realised_transfer"]) for case in cases])
+        rms = ", ".join(f"{each:.3f}" for each in np.sqrt(np.mean(errors**2, axis=0)))
+        print(f"| {family} | {sum(case['risk'] == 'high' for case in cases)} of {len(cases)} | {rms} |")
+
+
+if __name__ == "__main__":
+    main()
