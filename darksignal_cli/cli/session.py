@@ -1,20 +1,23 @@
 """One run of a command: its progress bars, its outputs and its exit status."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 from typer import Option
 
 import darksignal_cli as ds
+from darksignal_cli.cli.progress import Display
+from darksignal_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from darksignal_cli.experiments.runner import Progress
     from darksignal_cli.reports.document import Document
 
 STATUS = {None: 0, "PASS": 0, "FAIL": 1, "INCONCLUSIVE": 3}
@@ -39,6 +42,35 @@ class RunOptions:
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same numbers.")] = 0
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Worker processes. Default: every core.")] = None
     json_path: Json = None
+    scheduler: Annotated[
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            envvar="DARKSIGNAL_SCHEDULER",
+            help="Run the fits on this dask scheduler's workers, in place of --jobs.",
+        ),
+    ] = None
+    checkpoints: Annotated[
+        str | None,
+        Option(
+            metavar="DIR|none",
+            envvar="DARKSIGNAL_CHECKPOINTS",
+            help="Where an unfinished run waits to be resumed. Default: ~/.cache/darksignal.",
+        ),
+    ] = None
+    fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume an unfinished run.")] = False
+
+    @property
+    def checkpoint_folder(self) -> str | None:
+        if self.checkpoints is None:
+            return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "darksignal")
+        if self.checkpoints == "none":
+            return None
+        try:
+            os.makedirs(self.checkpoints, 0o700, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Checkpoints cannot be kept in {self.checkpoints!r}: {error.strerror}.") from None
+        return self.checkpoints
 
 
 @dataclass(frozen=True)
@@ -58,7 +90,8 @@ class Session:
     outputs: list[Path]
     stdout: TextIO
     reporting: VerdictOptions
-    bars: Any = field(default=None, init=False)
+    resources: ExitStack
+    display: Display = field(default_factory=Display)
 
     def protect(self, inputs: "ds.Inputs | None", *others: Path | str | None) -> None:
         from darksignal_cli.io.output import check_outputs
@@ -72,9 +105,25 @@ class Session:
         own_code = [path for path in modules if path.name in {output.name for output in self.outputs}]
         check_outputs(self.outputs, [*read, *own_code, *(Path(path) for path in others if path)])
 
-    @property
+    @cached_property
     def runner(self) -> "ds.Runner":
-        return ds.Runner(self.options.jobs, self._progress())
+        from darksignal_cli.experiments.execution.tuning import keep_freed_memory
+
+        keep_freed_memory()
+        options, display = self.options, self.display
+        if options.scheduler is not None and not os.environ.get("DARKSIGNAL_DEBUG"):
+            # dask logs a traceback for each failure that the runner goes on to explain.
+            logging.disable(logging.ERROR)
+            self.resources.callback(logging.disable, logging.NOTSET)
+        opening = ds.Runner.open(
+            options.jobs,
+            display.report,
+            scheduler=options.scheduler,
+            checkpoints=options.checkpoint_folder,
+            fresh=options.fresh,
+            notify=display.notify,
+        )
+        return self.resources.enter_context(opening)
 
     def finish(self, content: Mapping[str, Any], document: "Document", status: int | None = None) -> NoReturn:
         from rich.console import Console
@@ -82,7 +131,7 @@ class Session:
         from darksignal_cli.io.output import write_text
         from darksignal_cli.reports.terminal import show
 
-        self.close()
+        self.display.close()
         self._write_reports(content, document)
         if document.verdict == "INCONCLUSIVE" and self.reporting.allow_inconclusive:
             status = 0
@@ -94,11 +143,9 @@ class Session:
                 write_text(Path(self.options.json_path), text)
             show(document, Console(file=self.stdout, width=None if self.stdout.isatty() else 120))
         self.stdout.flush()
+        # Only now, with every output written, are the checkpoints of no more use.
+        self.resources.close()
         raise Finished(STATUS[document.verdict] if status is None else status)
-
-    def close(self) -> None:
-        if self.bars is not None:
-            self.bars.stop()
 
     def _write_reports(self, content: Mapping[str, Any], document: "Document") -> None:
         from darksignal_cli.io.output import write_text
@@ -112,49 +159,30 @@ class Session:
 
             write_text(self.reporting.junit, render_junit(content, self.reporting.allow_inconclusive))
 
-    def _progress(self) -> "Progress":
-        from rich.console import Console
-        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-        console = Console(stderr=True)
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-        )
-        self.bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        task = self.bars.add_task("", visible=False)
-
-        def report(label: str, done: int, total: int) -> None:
-            if done == 0:
-                self.bars.reset(task, total=total, description=label, visible=True)
-                self.bars.start()
-                if not console.is_terminal:
-                    print(f"{label}: {total} tasks", file=sys.stderr)
-            self.bars.update(task, completed=done)
-
-        return report
-
 
 @contextmanager
 def session(
     options: RunOptions, outputs: Iterable[Path | None] = (), reporting: VerdictOptions | Path | None = None
 ) -> Iterator[Session]:
     """`reporting` is a graded command's options, or any other's report."""
+    from darksignal_cli.experiments.execution.tracing import tracer
+
     reporting = reporting if isinstance(reporting, VerdictOptions) else VerdictOptions(reporting)
     json_file = Path(options.json_path) if options.json_path not in (None, "-") else None
-    with _own_stdout() as stdout:
+    # Started now, it sees the files that a corrector's module reads as it is imported.
+    tracer()
+    with _own_stdout() as stdout, ExitStack() as resources:
         running = Session(
             options,
             [path for path in (*outputs, json_file, reporting.report, reporting.junit) if path],
             stdout,
             reporting,
+            resources,
         )
         try:
             yield running
         finally:
-            running.close()
+            running.display.close()
 
 
 @contextmanager

@@ -3,17 +3,18 @@
 Compiled code can end a process with any status, 1 included, and nothing inside that process can stop it.
 """
 
-import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import NoReturn
 
 BROKE = 4
 INTERRUPTED = 128 + signal.SIGINT
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+GRACE_SECONDS = 1.0
 
 
 def supervise(command: Callable[[], int], suspect: str) -> NoReturn:
@@ -49,8 +50,8 @@ def _interrupt_once(*_: object) -> None:
 
 
 def _die_with_parent(pipe: int) -> None:
+    """First as if interrupted, so that temporary files and external programs go too. Workers follow unasked."""
     os.read(pipe, 1)
-    for worker in multiprocessing.active_children():
-        if worker.pid is not None:
-            os.kill(worker.pid, signal.SIGKILL)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
     os._exit(BROKE)

@@ -1,0 +1,50 @@
+"""Progress and notices on standard error: a bar on a terminal, and occasional lines in a log."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import Any
+
+FIRST_LINE_SECONDS = 5.0
+LONGEST_SILENCE_SECONDS = 300.0
+
+
+class Display:
+    def __init__(self) -> None:
+        self._bars: Any = None
+        self._began = self._next_line = 0.0
+
+    def report(self, label: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if done == 0:
+            self._began, self._next_line = now, now + FIRST_LINE_SECONDS
+        elapsed = now - self._began
+        left = f"about {timedelta(seconds=round(elapsed * (total - done) / done))} left" if done else ""
+        if sys.stderr.isatty():
+            self._draw(label, done, total, left)
+        elif done == 0:
+            self.notify(f"{label}: {total} tasks")
+        elif done < total and now >= self._next_line:
+            self._next_line = now + min(elapsed, LONGEST_SILENCE_SECONDS)
+            self.notify(f"{label}: {done} of {total} tasks, {left}")
+
+    def notify(self, message: str) -> None:
+        print(message, file=sys.stderr)
+
+    def close(self) -> None:
+        if self._bars is not None:
+            self._bars.stop()
+            self._bars = None
+
+    def _draw(self, label: str, done: int, total: int, left: str) -> None:
+        if self._bars is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+            # Rich's own estimate looks back only 30 s, and so has nothing to say of slower fits.
+            columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[left]}")
+            name = TextColumn("{task.description}", markup=False)
+            self._bars = Progress(name, *columns, console=Console(stderr=True), transient=True)
+            self._bars.add_task(label, left=left)
+            self._bars.start()
+        self._bars.update(self._bars.task_ids[0], description=label, completed=done, total=total, left=left)

@@ -1,0 +1,1 @@
+"""What the runner is built from: worker processes, a cluster, and checkpoints."""
