@@ -23,8 +23,12 @@ class Spectrum:
 
     def __post_init__(self) -> None:
         scales, power = np.asarray(self.scales, dtype=float), np.asarray(self.power, dtype=float)
-        if scales.ndim != 1 or scales.shape != power.shape or not np.all(np.diff(scales) > 0):
-            raise InputError(f"The spectrum ({self.origin}) needs one value at each of its ascending scales.")
+        if (
+            scales.ndim != 1
+            or scales.shape != power.shape
+            or not (np.all(np.diff(scales) > 0) and np.isfinite(scales).all())
+        ):
+            raise InputError(f"The spectrum ({self.origin}) needs one value at each of its finite, ascending scales.")
         # Theory codes leave the monopole undefined.
         scales, power = scales[scales > 0], power[scales > 0]
         if not (np.all(np.isfinite(power)) and np.all(power >= 0) and power.any()):

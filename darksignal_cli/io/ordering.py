@@ -48,10 +48,10 @@ def settle_ordering(
         return ordering
     if stated and asked == smoother:
         return str(smoother)
+    alone = f", or for this file alone, --file-ordering {Path(name).name}={smoother}" if Path(name).exists() else ""
     claim = "Its header says" if stated else "--ordering says"
     raise InputError(
-        f"{name}: {claim} {ordering.upper()}, but {hint}. If that is its ordering, pass --ordering {smoother}, "
-        f"or for this file alone, --file-ordering {Path(name).name}={smoother}."
+        f"{name}: {claim} {ordering.upper()}, but {hint}. If that is its ordering, pass --ordering {smoother}{alone}."
     )
 
 

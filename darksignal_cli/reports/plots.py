@@ -75,7 +75,9 @@ def footprint_view(geometry: Geometry) -> tuple[Any, tuple[float, ...] | None]:
     stop = start + min(2 * np.pi - gaps.max() + 2 * margin, 2 * np.pi)
     low, high = max(z.min() - margin, -1), min(z.max() + margin, 1)
     phi, height = np.meshgrid(np.linspace(start, stop, MAP_SAMPLES), np.linspace(low, high, MAP_SAMPLES // 2))
-    pixels = healpix_base(geometry.nside).ang2pix(np.stack([np.arccos(height), phi % (2 * np.pi)], axis=-1))
+    pixels = healpix_base(geometry.nside).ang2pix(
+        np.stack([np.arccos(height), np.minimum(phi % (2 * np.pi), 2 * np.pi - 1e-9)], axis=-1)
+    )
     rows = np.minimum(np.searchsorted(geometry.pixels, pixels), len(z) - 1)
     return np.where(geometry.pixels[rows] == pixels, rows, -1), (np.degrees(start), np.degrees(stop), low, high)
 

@@ -10,6 +10,7 @@ import darksignal_cli as ds
         "1 3e-4\n2 2e-4\n3 1e-4\n",
         "\ufeffMy spectrum, 2024\r\nell,C_ell\r\n\r\n1,3e-4\r\n2,2e-4,\r\n3,1e-4\r\n,\r\n",
         '# ell cl\n"3";"1e-4"\n1;3e-4\n2;2e-4 # noted\n',
+        "id cl error ell\na 3e-4 1 1\nb 2e-4 1 2\nc 1e-4 1 3\n",
         "nan\n3e-4\n2e-4\n1e-4",
     ],
 )
@@ -27,6 +28,10 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("1 2\n2 oops\n", "line 2"),
         ("1 2\n2 -1\n", "not negative"),
         ("1 2\n1 3\n", "ascending"),
+        ("ell,cl\nn/a,3\n2,2\n3,1\n", "line 2"),
+        ("ell\n2\n3\n", "found 1"),
+        ("ell;cl\n2;3\n1.000;1\n", "thousands"),
+        ("# ell D_ell\n2 3\n3 1\n", "C_ℓ itself"),
         ("words\n", "no table"),
     ],
 )
