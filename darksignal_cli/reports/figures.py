@@ -34,14 +34,14 @@ KNOWN = {
     "mlp": ("#ff7f0e", "o"),
     "cnn": ("#9c27b0", "v"),
     "autoencoder": ("#e377c2", "p"),
-    "oracle": ("black", "+"),
-    "oracle-linear": ("black", "2"),
+    "oracle": ("black", "s"),
+    "oracle-linear": ("black", "D"),
 }
 # A good method lands on these, which must still show around it.
 REFERENCES: dict[str, Style] = {
     "linear": {"markersize": 12, "markerfacecolor": "none"},
-    "oracle": {"markersize": 16},
-    "oracle-linear": {"markersize": 16},
+    "oracle": {"markersize": 12, "markerfacecolor": "none"},
+    "oracle-linear": {"markersize": 12, "markerfacecolor": "none"},
 }
 NEW_COLOURS = ("#009e3d", "#444444", *(colormaps["Dark2"](index) for index in range(2, 8)))
 
