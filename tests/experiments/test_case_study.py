@@ -94,7 +94,9 @@ def test_variance_and_band_powers_match_healpy(small):
     result = case_study(inputs, ["linear", "none"], rhos=[0.3], mocks=1)
     linear, none = result.methods
     maps = np.zeros((2, len(small.counts)))
-    maps[:, small.observed] = [each - each.mean() for each in (ds.correct(inputs).corrected, inputs.survey.values)]
+    maps[:, small.observed] = [
+        each - each.mean() for each in (ds.correct(inputs, "linear").corrected, inputs.survey.values)
+    ]
     assert linear.surviving_variance.value == pytest.approx(maps[0].var() / maps[1].var())
     after, before = (hp.anafast(each, lmax=64, iter=0) * (2 * np.arange(65) + 1) for each in maps)
     ratios = np.array([after[b.low : b.high].sum() / before[b.low : b.high].sum() for b in result.bands])
