@@ -42,7 +42,7 @@ def against_namaster(inputs: ds.Inputs) -> None:
 
     def bias(templates: list[np.ndarray]) -> np.ndarray:
         field = pymaster.NmtField(mask, [mask], templates=[[each] for each in templates], n_iter=0)
-        return pymaster.deprojection_bias(field, field, [signal + noise])[0]
+        return pymaster.deprojection_bias(field, field, (signal + noise)[None])[0]
 
     # Our clean spectrum has its mean removed too, so the constant's own bias is taken off.
     templates = [mask, *(full_sky(footprint, each) for each in standardised_templates(footprint).T)]

@@ -89,12 +89,15 @@ class DataMap:
     def _check_no_blank_region(self, footprint: Footprint, values: Array) -> None:
         """An empty pixel is data, but a whole empty region is sky that the file pads with a constant."""
         patches = len(values) / 16
+        least_area = 0.0
         if self.is_counts and (self.is_whole or self.maps.pixelised):
             patches = min(patches, values.sum() / GALAXIES_PER_PATCH)
+            # Patches come in only some sizes, and one that is much too small may be empty by chance.
+            least_area = GALAXIES_PER_PATCH / 4 * footprint.weights.sum() / values.sum()
         blocks = footprint.geometry.blocks(max(int(patches), 1))
         area = np.bincount(blocks, footprint.weights)
         for padding in (0,) if self.is_counts else (0, -1):
-            blank = (np.bincount(blocks, values != padding) == 0) & (area >= np.median(area) / 2)
+            blank = (np.bincount(blocks, values != padding) == 0) & (area >= max(np.median(area) / 2, least_area))
             if (share := area[blank].sum() / area.sum()) > MAX_BLANK_SHARE:
                 raise InputError(
                     f"{self.maps.name}: {self.column} is {padding} throughout regions that cover {share:.0%} of "
