@@ -1,5 +1,6 @@
 """The space of maps that linear regression on the templates can reach."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,22 @@ from darksignal_cli.geometry.base import Array
 
 # Directions weaker than this are float32 rounding between templates that are otherwise the same.
 RANK_TOLERANCE = 1e-11
+# Temporaries of about this many values stay in the processor's cache.
+VALUES_AT_ONCE = 2**17
+
+
+def row_pieces(columns: Array) -> Iterator[slice]:
+    rows = max(VALUES_AT_ONCE // max(columns.shape[1], 1), 1)
+    return (slice(start, start + rows) for start in range(0, len(columns), rows))
+
+
+def weighted_gram(columns: Array, weights: Array) -> Array:
+    """columnsᵀ·diag(weights)·columns, with no copy of the columns."""
+    gram, roots = np.zeros((columns.shape[1], columns.shape[1])), np.sqrt(weights)[:, None]
+    for rows in row_pieces(columns):
+        piece = columns[rows] * roots[rows]
+        gram += piece.T @ piece
+    return gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +41,23 @@ class Span:
     def of(cls, columns: Array, weights: Array) -> Self:
         weights = weights / weights.sum()
         mean = weights @ columns
-        basis = columns - mean
+        basis = np.subtract(columns, mean, order="C")
         spread = np.sqrt(np.einsum("i,ij,ij->j", weights, basis, basis))
         scale = np.divide(1.0, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(mean))
         basis *= scale
         rotation = np.diag(scale)
         # The second pass recovers the digits that the Gram matrix of collinear templates loses.
         for _ in range(2):
-            strengths, directions = np.linalg.eigh(basis.T @ (basis * weights[:, None]))
+            strengths, directions = np.linalg.eigh(weighted_gram(basis, weights))
             kept = strengths > RANK_TOLERANCE * strengths.max(initial=0.0)
             step = directions[:, kept] / np.sqrt(strengths[kept])
-            basis, rotation = basis @ step, rotation @ step
-        return cls(weights, mean, rotation, basis)
+            # Rounding alone orients eigenvectors of equal strength. Turning back undoes that, so that a direction
+            # drawn in this basis is the same on every processor.
+            step = step @ directions.T if kept.all() else step
+            for rows in row_pieces(basis):
+                basis[rows, : step.shape[1]] = basis[rows] @ step
+            basis, rotation = basis[:, : step.shape[1]], rotation @ step
+        return cls(weights, mean, rotation, np.ascontiguousarray(basis))
 
     @property
     def rank(self) -> int:

@@ -6,12 +6,14 @@ every nonlinear term under it, and keeps those that the evidence supports. The l
 linear regression fits them, so the corrected map has no linear trend with any template.
 """
 
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge
 
 from darksignal_cli.core.corrector import corrector
+from darksignal_cli.core.span import weighted_gram
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.evidence import Posterior, Regression
@@ -57,19 +59,20 @@ class Fit:
                 break
 
     def model(self) -> Model:
-        span, linear = self.train.footprint.span, self.shared.linear
-        sums = linear * self.linear_weights[:, None]
-        solver = np.linalg.solve(linear.T @ sums, sums.T)
+        span, count = self.train.footprint.span, len(self.slopes)
         # The slopes answer to the nonlinear coefficients, and to the signal and noise that overlap the templates.
         coupling = np.hstack(
-            [np.empty((len(solver), 0)), *(solver @ term.columns(self.features) for term in self.kept)]
+            [np.empty((count, 0)), *(self._linear_fit(term.columns(self.features)) for term in self.kept)]
         )
         response = np.vstack([-coupling, np.eye(coupling.shape[1])])
         covariance = response @ self.posterior.covariance @ response.T
         scale = self.projection.scale
         whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale)
-        centred = solver - solver.sum(axis=1, keepdims=True) * span.weights
-        covariance[: len(solver), : len(solver)] += whitener.covariance((centred / scale).T)
+        sums = np.hstack([np.ones((len(scale), 1)), span.basis])
+        sums *= (self.linear_weights / scale)[:, None]
+        subtract_product(sums, (span.weights / scale)[:, None], scale[None] @ sums)
+        inverse = np.linalg.inv(self.linear_gram)
+        covariance[:count, :count] += inverse @ whitener.covariance(sums) @ inverse
         return Model(
             self.train.template_names,
             span.mean,
@@ -80,12 +83,12 @@ class Fit:
             np.r_[self.slopes, self.posterior.mean],
             covariance,
             np.array([self.posterior.gains[term] for term in self.kept]),
-            np.r_[np.ones(len(solver)), 1 - self.posterior.prior_precision * np.diag(self.posterior.covariance)],
+            np.r_[np.ones(count), 1 - self.posterior.prior_precision * np.diag(self.posterior.covariance)],
         )
 
     def _round(self) -> bool:
         """Whether the fit has settled."""
-        train, linear = self.train, self.shared.linear
+        train, basis = self.train, self.train.footprint.span.basis
         selection = (
             np.maximum(1 + self.fitted, LOWEST_TRUSTED_SELECTION) if train.multiplicative else np.ones(len(train))
         )
@@ -94,6 +97,8 @@ class Fit:
         self.values, had_outliers = _pull_in_outliers(train, self.fitted, scale)
         flexibility = sum(term.width for term in self.kept)
         whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale, flexibility)
+        # Let go first: with many templates it is among the largest arrays.
+        vars(self).pop("projection", None)
         self.projection = Projection(whitener, scale, train.footprint.span)
         if len(self.features) == len(self.shared.features):
             self._add_index()
@@ -106,12 +111,26 @@ class Fit:
             start += term.width
         # With these weights it is the divided map, (1 + δ)/F, that has no trend.
         self.linear_weights = train.weights / selection
-        sums = linear * self.linear_weights[:, None]
-        self.slopes = np.linalg.solve(linear.T @ sums, (self.values - nonlinear) @ sums)
-        self.fitted = nonlinear + linear @ self.slopes
+        totals = (self.linear_weights @ basis)[None]
+        self.linear_gram = np.block(
+            [[self.linear_weights.sum(), totals], [totals.T, weighted_gram(basis, self.linear_weights)]]
+        )
+        self.slopes = self._linear_fit((self.values - nonlinear)[:, None])[:, 0]
+        self.fitted = nonlinear + self.slopes[0] + basis @ self.slopes[1:]
         # Outliers were judged against the previous fit, so a large move calls for another look at them.
         moved = np.abs(self.fitted - previous) * scale * np.sqrt(train.footprint.precision / whitener.variances[0])
         return not grew and not (had_outliers and moved.max() > 1)
+
+    def _linear_fit(self, columns: Array) -> Array:
+        """Each column's coefficients on a constant and the templates' basis."""
+        weighted = columns * self.linear_weights[:, None]
+        sums = np.vstack([self.linear_weights @ columns, self.train.footprint.span.basis.T @ weighted])
+        return np.linalg.solve(self.linear_gram, sums)
+
+    def _whitened(self, terms: list[Term], *before: Array) -> Array:
+        """The maps `before`, and then each term's columns, which are built only as they are needed."""
+        blocks = chain((each[:, None] for each in before), (term.columns(self.features) for term in terms))
+        return self.projection.whiten(blocks, len(before) + sum(term.width for term in terms))
 
     def _add_index(self) -> None:
         """Offer the linear fit itself as a feature, for responses that bend along no single template."""
@@ -125,7 +144,7 @@ class Fit:
         self.features[len(self.direction)] = axis.feature(index)
 
     def _select(self) -> Posterior:
-        white = self.projection.whiten([self.values[:, None], *(term.columns(self.features) for term in self.kept)])
+        white = self._whitened(list(self.kept), self.values)
         gram = white.T @ white
         posterior = self._choose(gram, list(self.kept), self.kept)
 
@@ -139,7 +158,7 @@ class Fit:
         nominees = nominate(self.features, self.projection.adjoint(targets), self.strength, list(self.kept))
         if not nominees:
             return posterior
-        extra = self.projection.whiten([term.columns(self.features) for term in nominees])
+        extra = self._whitened(nominees)
         across = white.T @ extra
         gram = np.block([[gram, across], [across.T, extra.T @ extra]])
         return self._choose(gram, [*self.kept, *nominees], posterior.variances)

@@ -18,8 +18,6 @@ class Prepared:
     pyramid: Pyramid
     probes: Array
     """White noise, with a spare first column for the data."""
-    linear: Array
-    """A constant, and the orthonormal basis of the templates."""
     axes: dict[int, Axis]
     features: dict[int, Feature]
 
@@ -46,9 +44,8 @@ def prepare(footprint: Footprint) -> Prepared:
         else:
             axes[number] = Axis.of(column)
             features[number] = axes[number].feature(column)
-    linear = np.hstack([np.ones((len(footprint), 1)), footprint.span.basis])
     if known:
-        return _by_footprint.setdefault(footprint, replace(known, linear=linear, axes=axes, features=features))
+        return _by_footprint.setdefault(footprint, replace(known, axes=axes, features=features))
     pyramid = Pyramid.of(footprint.geometry, footprint.precision)
     probes = np.random.default_rng(0).standard_normal((pyramid.starts[-1], PROBES + 1))
-    return _by_footprint.setdefault(footprint, Prepared(pyramid, probes, linear, axes, features))
+    return _by_footprint.setdefault(footprint, Prepared(pyramid, probes, axes, features))

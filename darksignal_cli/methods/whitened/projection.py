@@ -4,7 +4,7 @@ Real templates carry noise of their own, and some count the very galaxies being 
 small scales can be wrong on large ones. Giving each range its own slopes keeps that from passing for curvature.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -24,7 +24,7 @@ class Projection:
     def __init__(self, whitener: Whitener, scale: Array, span: Span) -> None:
         self.whitener, self.scale, self.span = whitener.after_scaling(scale), scale, span
         # Column 0 is the constant, and the rest are the linear terms.
-        self.linear = self.whitener.apply([np.ones((len(scale), 1)), span.basis])
+        self.linear = self.whitener.apply_to_blocks([np.ones((len(scale), 1)), span.basis], 1 + span.rank)
         *starts, rows = whitener.level_starts
         edges = [0, *(start for start in starts[1:] if rows - start >= ROWS_PER_SLOPE * span.rank), rows]
         self.ranges = [slice(start, stop) for start, stop in pairwise(edges)]
@@ -33,11 +33,18 @@ class Projection:
         self.constant_overlaps = [gram[1:, :1] for gram in grams]
         self.inverses = np.linalg.pinv(np.array(grams)[:, 1:, 1:], 1e-12, hermitian=True)
 
-    def whiten(self, blocks: Sequence[Array]) -> Array:
-        """The columns of the blocks, side by side."""
+    def whiten(self, blocks: Iterable[Array], width: int) -> Array:
+        """The `width` columns of the blocks, side by side."""
+        means: list[float] = []
+
+        def measured() -> Iterator[Array]:
+            for block in blocks:
+                means.extend(self.span.weights @ block)
+                yield block
+
+        white = self.whitener.apply_to_blocks(measured(), width)
         # Scaled, a constant would take the shape of the fit itself, so it is removed here and is no free column.
-        means = np.concatenate([self.span.weights @ block for block in blocks])
-        return self.remove_linear(self.whitener.apply(blocks), means)
+        return self.remove_linear(white, np.array(means))
 
     def remove_linear(self, white: Array, means: Array | None = None) -> Array:
         """Overwrites `white`. `means` are those of the maps that it came from, where they are to go too."""
@@ -55,7 +62,7 @@ class Projection:
     def slopes(self, values: Array) -> tuple[Array, Array]:
         """Generalised least-squares slopes over all scales, and their covariance."""
         covariance = np.linalg.pinv(self.gram[1:, 1:], 1e-12, hermitian=True)
-        white = self.whitener.apply([self.span.centre(values)[:, None]])[:, 0]
+        white = self.whitener.apply(self.span.centre(values)[:, None])[:, 0]
         return covariance @ (white @ self.linear)[1:], covariance
 
 

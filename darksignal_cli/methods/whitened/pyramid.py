@@ -5,7 +5,7 @@ the parent's neighbours. What is left is nearly uncorrelated, with one variance 
 those variances whitens the map. Averages reach the largest scales, which a few neighbouring pixels cannot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,6 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
+from darksignal_cli.core.span import row_pieces
 from darksignal_cli.geometry.base import Array, Geometry, Index
 
 NEIGHBOURS = 4
@@ -25,6 +26,9 @@ PRIOR_CELLS = 50
 GROWTH_MARGIN = 1.3
 MAX_GROWTH = 6.0
 CELLS_PER_COLUMN = 6
+# Columns are whitened in batches of about this many values, but in no narrower ones than the sparse products like.
+BATCH_VALUES = 2**22
+NARROWEST_BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +147,21 @@ class Whitener:
         details = csr_array((data, details.indices, details.indptr), shape=details.shape)
         return replace(self, averages=(first, *self.averages[1:]), details=details)
 
-    def apply(self, blocks: Sequence[Array]) -> Array:
-        """L times each column of the blocks, side by side."""
+    def apply(self, maps: Array) -> Array:
+        """L times each column."""
+        return self.apply_to_blocks([maps], maps.shape[1])
+
+    def apply_to_blocks(self, blocks: Iterable[Array], width: int) -> Array:
+        """L times each of the `width` columns of the blocks, side by side."""
+        batch_width = max(BATCH_VALUES // self.level_starts[-1], NARROWEST_BATCH)
+        if width <= batch_width:
+            return self._apply(list(blocks))
+        white = np.empty((self.level_starts[-1], width))
+        for start, batch in zip(range(0, width, batch_width), _batches(blocks, batch_width), strict=True):
+            white[:, start : start + batch_width] = self._apply(batch)
+        return white
+
+    def _apply(self, blocks: list[Array]) -> Array:
         stack = np.empty((self.level_starts[-1] + 1, sum(block.shape[1] for block in blocks)))
         cells = np.split(stack, self.level_starts[1:])
         np.concatenate(blocks, axis=1, out=cells[0])
@@ -164,11 +181,26 @@ class Whitener:
         total = np.zeros((sums.shape[1], sums.shape[1]))
         for average, (start, stop) in zip(self.averages, pairwise(self.level_starts), strict=True):
             level = self.details[start:stop]
-            scale = level.diagonal(start)[:, None]
-            rows = (sums - average.T @ ((average != 0) @ sums)) / scale
-            total += rows.T @ rows
-            sums = -level[:, stop : stop + average.shape[0]].T @ (sums / scale)
+            scale, spread, family_sums = level.diagonal(start), average.T.tocsr(), (average != 0) @ sums
+            for rows in row_pieces(sums):
+                piece = (sums[rows] - spread[rows] @ family_sums) / scale[rows, None]
+                total += piece.T @ piece
+            sums = (level[:, stop : stop + average.shape[0]].T * (-1 / scale)) @ sums
         return total
+
+
+def _batches(blocks: Iterable[Array], width: int) -> Iterator[list[Array]]:
+    """The blocks' columns, `width` at a time."""
+    batch, room = [], width
+    for block in blocks:
+        while block.shape[1]:
+            batch.append(block[:, :room])
+            block, room = block[:, room:], room - batch[-1].shape[1]
+            if not room:
+                yield batch
+                batch, room = [], width
+    if batch:
+        yield batch
 
 
 def _gradient(centres: Array, fill: Array, offsets: Array, parent: Index, period: tuple[int, int] | None) -> Any:
