@@ -109,7 +109,6 @@ class Session:
     def runner(self) -> "ds.Runner":
         from darksignal_cli.experiments.execution.tuning import keep_freed_memory
 
-        keep_freed_memory()
         options, display = self.options, self.display
         if options.scheduler is not None and not os.environ.get("DARKSIGNAL_DEBUG"):
             # dask logs a traceback for each failure that the runner goes on to explain.
@@ -123,7 +122,11 @@ class Session:
             fresh=options.fresh,
             notify=display.notify,
         )
-        return self.resources.enter_context(opening)
+        runner = self.resources.enter_context(opening)
+        # With workers, this process would sit on the memory of its few fits for the whole run.
+        if runner.processes == 1:
+            keep_freed_memory()
+        return runner
 
     def finish(self, content: Mapping[str, Any], document: "Document", status: int | None = None) -> NoReturn:
         from rich.console import Console

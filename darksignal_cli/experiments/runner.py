@@ -15,8 +15,9 @@ from darksignal_cli.experiments.execution.crew import Crew, WorkerLost
 from darksignal_cli.experiments.execution.files import numerical_versions
 from darksignal_cli.experiments.execution.parcel import Parcel
 from darksignal_cli.experiments.execution.tracing import Usage, tracer
-from darksignal_cli.experiments.execution.tuning import one_thread
+from darksignal_cli.experiments.execution.tuning import one_thread, return_freed_memory
 from darksignal_cli.experiments.execution.worker import Reply, pack_call
+from darksignal_cli.methods.whitened.prepared import forget_prepared
 
 __all__ = ["Pool", "Progress", "Runner", "one_thread"]
 
@@ -74,6 +75,15 @@ class Runner:
         if kept:
             kept.remove()
 
+    @property
+    def processes(self) -> int:
+        """`jobs`, or else the cores that a container or a batch system lets this process use."""
+        if self.jobs is not None:
+            return self.jobs
+        import joblib
+
+        return int(joblib.cpu_count())
+
     def share(self, shared: Shared, culprit: str) -> "Pool[Shared]":
         """Tasks that all need `shared`. `culprit` names the corrector to blame if a worker dies."""
         return Pool(self, shared, culprit)
@@ -122,7 +132,7 @@ class Pool(Generic[Shared]):
             return
         report = self.runner.progress or _ignore
         report(label, 0, len(items))
-        jobs = self.runner.jobs or _cores()
+        jobs = self.runner.processes
         on_cluster = isinstance(self._workers, Cluster) and self.runner.jobs != 1
         here = not on_cluster and (jobs == 1 or len(items) == 1)
         with closing(self._here(task, items) if here else self._elsewhere(task, items, jobs)) as finished:
@@ -161,6 +171,9 @@ class Pool(Generic[Shared]):
 
     @cached_property
     def _parcel(self) -> Parcel:
+        # The fits move to the workers, which need the memory that this process kept for its own.
+        forget_prepared()
+        return_freed_memory()
         return Parcel.of(self.shared)
 
 
@@ -172,10 +185,3 @@ def _check_same_code(versions: dict[str, tuple[str, str | None]], usage: Usage) 
                 f"A worker's {path} is not the version that this run began with. "
                 "It was edited meanwhile, or the worker has a copy of its own."
             )
-
-
-def _cores() -> int:
-    """Those that this process may use, under a container's or a batch system's limits."""
-    import joblib
-
-    return int(joblib.cpu_count())

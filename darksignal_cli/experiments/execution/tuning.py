@@ -31,6 +31,11 @@ def keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
+def return_freed_memory() -> None:
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 @cache
 def _controller(modules_loaded: int) -> ThreadpoolController:
     """Finding the libraries is slow, and needs repeating only after an import."""

@@ -147,21 +147,23 @@ class Fit:
         white = self._whitened(list(self.kept), self.values)
         gram = white.T @ white
         posterior = self._choose(gram, list(self.kept), self.kept)
-
-        # The data and the probes, each less what the present model would fit of it.
-        targets = self.projection.remove_linear(self.shared.probes.copy())
-        targets[:, 0] = white[:, 0]
-        if self.kept:
-            fits = np.zeros((white.shape[1], targets.shape[1]))
-            fits[posterior.columns + 1] = posterior.covariance @ (white.T @ targets)[posterior.columns + 1]
-            subtract_product(targets, white, fits)
-        nominees = nominate(self.features, self.projection.adjoint(targets), self.strength, list(self.kept))
+        nominees = nominate(self.features, self._scores(white, posterior), self.strength, list(self.kept))
         if not nominees:
             return posterior
         extra = self._whitened(nominees)
         across = white.T @ extra
         gram = np.block([[gram, across], [across.T, extra.T @ extra]])
         return self._choose(gram, [*self.kept, *nominees], posterior.variances)
+
+    def _scores(self, white: Array, posterior: Posterior) -> Array:
+        """Lᵀ times the data and the probes, each less what the present model would fit of it."""
+        targets = self.projection.remove_linear(self.shared.probes.copy())
+        targets[:, 0] = white[:, 0]
+        if self.kept:
+            fits = np.zeros((white.shape[1], targets.shape[1]))
+            fits[posterior.columns + 1] = posterior.covariance @ (white.T @ targets)[posterior.columns + 1]
+            subtract_product(targets, white, fits)
+        return self.projection.adjoint(targets)
 
     def _choose(self, gram: Array, terms: list[Term], start: dict[Term, float]) -> Posterior:
         """A term must add `evidence` to the log evidence, plus the log of how many like it were on offer."""

@@ -25,6 +25,10 @@ class Prepared:
 _by_footprint: WeakKeyDictionary[Footprint, Prepared] = WeakKeyDictionary()
 
 
+def forget_prepared() -> None:
+    _by_footprint.clear()
+
+
 def prepare(footprint: Footprint) -> Prepared:
     if footprint in _by_footprint:
         return _by_footprint[footprint]

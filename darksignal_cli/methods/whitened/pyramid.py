@@ -51,11 +51,6 @@ class Level:
         """The degrees of freedom that the level holds."""
         return float(self.fill @ (np.bincount(self.parent) - 1))
 
-    @cached_property
-    def stencil(self) -> Array:
-        """Each row of `gradient`, after a spare entry for the cell itself."""
-        return np.pad(self.gradient.data.reshape(len(self.parent), -1), ((0, 0), (1, 0)))
-
 
 @dataclass(frozen=True, eq=False)
 class Pyramid:
@@ -115,7 +110,10 @@ class Pyramid:
             # A level with no siblings to compare, as on a very sparse mask, measures nothing.
             variances.append(max(variance, floor) if count > 0 or variances else float(np.mean(weights * cells**2)))
             scale = np.sqrt(level.weights / (variances[-1] * (1 + CELLS_PER_COLUMN * flexibility / max(count, 1))))
-            stencil = level.stencil * (-trust * scale)[:, None]
+            gradient = level.gradient.data.reshape(len(scale), -1)
+            # Each row holds the cell itself, and then its parent and the parent's neighbours.
+            stencil = np.empty((len(scale), 1 + gradient.shape[1]))
+            np.multiply(gradient, (-trust * scale)[:, None], out=stencil[:, 1:])
             stencil[:, 0] = scale
             stencil[:, 1] -= scale
             stencils.append(stencil)
@@ -157,14 +155,17 @@ class Whitener:
         if width <= batch_width:
             return self._apply(list(blocks))
         white = np.empty((self.level_starts[-1], width))
-        for start, batch in zip(range(0, width, batch_width), _batches(blocks, batch_width), strict=True):
-            white[:, start : start + batch_width] = self._apply(batch)
+        batches = _batches(blocks, batch_width)
+        for start in range(0, width, batch_width):
+            white[:, start : start + batch_width] = self._apply(next(batches))
         return white
 
     def _apply(self, blocks: list[Array]) -> Array:
+        """Empties `blocks`, so that their memory can hold the result."""
         stack = np.empty((self.level_starts[-1] + 1, sum(block.shape[1] for block in blocks)))
         cells = np.split(stack, self.level_starts[1:])
         np.concatenate(blocks, axis=1, out=cells[0])
+        blocks.clear()
         for average, (children, parents) in zip(self.averages, pairwise(cells), strict=True):
             parents[:] = average @ children
         return self.details @ stack
@@ -222,5 +223,5 @@ def _gradient(centres: Array, fill: Array, offsets: Array, parent: Index, period
     slopes = np.linalg.solve(moments + ridge[:, None, None] * np.eye(centres.shape[1]), weighted)
     shares = np.einsum("cd,cdk->ck", offsets, slopes[parent])
     data = np.column_stack([-shares.sum(axis=1), shares])
-    pointers = np.arange(0, data.size + 1, count + 1)
-    return csr_array((data.ravel(), near[parent].ravel(), pointers), shape=(len(parent), len(centres)))
+    pointers = np.arange(0, data.size + 1, count + 1, dtype=np.int32)
+    return csr_array((data.ravel(), near.astype(np.int32)[parent].ravel(), pointers), shape=(len(parent), len(centres)))
