@@ -71,7 +71,12 @@ class Runner:
         tracer().start_run()
         kept = None if checkpoints is None else Checkpoints(Path(checkpoints), notify, fresh)
         with closing(Crew(notify) if scheduler is None else Cluster(scheduler, notify)) as workers:
-            yield cls(jobs if scheduler is None else None, progress, workers=workers, checkpoints=kept)
+            try:
+                yield cls(jobs if scheduler is None else None, progress, workers=workers, checkpoints=kept)
+            except KeyboardInterrupt:
+                if kept:
+                    kept.say_what_is_kept()
+                raise
         if kept:
             kept.remove()
 

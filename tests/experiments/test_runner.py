@@ -122,7 +122,9 @@ def test_a_stopped_command_leaves_nothing_running_and_resumes(stop, jobs, cli, p
         assert started.wait() == (130 if stop == "ctrl-c" else -9)
         if stop == "kill":
             wait_until(lambda: not running(others))
-        assert not running(others) and b"Traceback" not in started.stderr.read()
+        assert not running(others)
+        said = started.stderr.read()
+    assert b"Traceback" not in said and (b"same command to resume" in said or stop == "kill")
     assert {path.name for path in tmp_path.iterdir()} - {"__pycache__"} == {"logged.py", "calls.txt", "cache"}
 
     Path("calls.txt").unlink()

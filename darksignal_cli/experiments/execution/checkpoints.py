@@ -73,6 +73,10 @@ class Checkpoints:
                 if path in self._paths or time.time() - path.stat().st_mtime > KEPT_DAYS * 86400:
                     path.unlink()
 
+    def say_what_is_kept(self) -> None:
+        if any(map(os.path.exists, self._paths)):
+            self.notify(f"The finished tasks are kept in {self.folder}. Run the same command to resume.")
+
     def _open(self, task: Any, shared: Any, items: Sequence[Any]) -> "Stage":
         given = Fingerprint(installation_digest(), os.getcwd(), task, shared, list(items))
         self.dependencies.add_methods(given.methods)

@@ -64,7 +64,7 @@ class Tracer:
         if event != "open" or not isinstance(arguments[0], str | bytes | os.PathLike):
             return
         # An error here would fail the caller's own open().
-        with suppress(OSError):
+        with suppress(OSError, TypeError, ValueError):
             path = os.path.abspath(os.fsdecode(arguments[0]))
             if is_users(path) and (self._in_task or _importing()):
                 if not arguments[2] & WRITING:
