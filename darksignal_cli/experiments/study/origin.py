@@ -15,6 +15,7 @@ from typing import Any
 
 from darksignal_cli.methods.method import Method
 from darksignal_cli.methods.registry import ENTRY_POINT_GROUP
+from darksignal_cli.simulation.flat_world import FlatWorld
 
 DISTRIBUTION = "darksignal-cli"
 
@@ -28,6 +29,11 @@ def installed_commit() -> str | None:
         command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         return subprocess.check_output(command, cwd=Path(__file__).parent, stderr=subprocess.DEVNULL, text=True).strip()
     return None
+
+
+def simulator_fingerprint() -> str:
+    """Changes if the same seed draws another world, so that no study pairs runs on different worlds."""
+    return f"{FlatWorld(size=16).draw(0).survey.values[0]:.6f}"
 
 
 def is_built_in(method: Method) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from darksignal_cli.core.results import plain
 from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.study.config import Protocol, Scheme, Slice, StudyConfig
-from darksignal_cli.experiments.study.origin import code_version
+from darksignal_cli.experiments.study.origin import code_version, simulator_fingerprint
 from darksignal_cli.methods.lineup import full_label, lineup
 from darksignal_cli.methods.method import Method
 from darksignal_cli.methods.registry import ENTRY_POINT_GROUP
@@ -42,6 +42,7 @@ class Variant:
 @dataclass(frozen=True, eq=False)
 class Run:
     world: FlatWorld
+    simulator: str
     seed: int
     replicate: int
     variant: Variant
@@ -55,7 +56,10 @@ class Run:
         return {
             "world": vars(self.world),
             "method": self.variant.description,
-            **{name: getattr(self, name) for name in ("seed", "replicate", "protocol", "sky", "trained_on")},
+            **{
+                name: getattr(self, name)
+                for name in ("simulator", "seed", "replicate", "protocol", "sky", "trained_on")
+            },
         }
 
     @cached_property
@@ -78,6 +82,7 @@ class Plan:
 
 def plan_study(config: StudyConfig, added: Sequence[Method], seed: int) -> Plan:
     absent = set(config.optional) - metadata.entry_points(group=ENTRY_POINT_GROUP).names
+    simulator = simulator_fingerprint()
     codes: dict[str, str] = {}
     slices: dict[str, list[Run]] = {}
     for name, part in config.slices.items():
@@ -94,7 +99,7 @@ def plan_study(config: StudyConfig, added: Sequence[Method], seed: int) -> Plan:
         if sum(map(len, slices.values())) + np.prod([len(axis) for axis in axes]) > MAX_RUNS:
             raise InputError(f"With the slice {name!r} the study exceeds the limit of {MAX_RUNS:,} runs. Split it.")
         slices[name] = [
-            Run(world, seed, replicate, variant, part.protocol, sky, part.trained_on)
+            Run(world, simulator, seed, replicate, variant, part.protocol, sky, part.trained_on)
             for world, replicate, variant, sky in product(*axes)
         ]
     if not any(slices.values()):

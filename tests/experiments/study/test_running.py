@@ -22,6 +22,8 @@ seeds = 2
 methods = ["linear", "oracle"]
 [world]
 size = 16
+signal_sd = 1000
+amplitude = 1000
 [slices.sweep]
 vary.rho = [0.3, 0.6]
 [slices.again]
@@ -70,7 +72,7 @@ def test_the_table_is_tidy_and_slices_share_runs(cli, folder):
     assert ran.status == 0 and "oracle (oracle)" in ran.out
     assert (len(table), table["run"].nunique(), len(journal())) == (12, 8, 8)
     linear = table[table["method"] == "linear"]
-    assert linear["transfer"].to_numpy() == pytest.approx(1 - linear["rho"] ** 2, abs=0.06)
+    assert linear["transfer"].to_numpy() == pytest.approx(1 - linear["rho"] ** 2, abs=1e-3)
     assert {"world", "method", "metrics", "cpu_seconds", "commit"} <= journal()[0].keys()
     summary = pd.read_csv("out/summary.csv").query("slice == 'again' and method == 'linear' and metric == 'transfer'")
     assert summary["mean"].item() == pytest.approx(linear.query("slice == 'again'")["transfer"].mean())
@@ -89,6 +91,12 @@ def test_resuming_adds_a_method_and_mends_a_torn_line(folder):
     pd.testing.assert_frame_equal(kept[list(METRICS)], first.table[list(METRICS)])
     assert study("small.toml", "out", redo=["linear"]).new_runs == 4
     assert study("small.toml", "out", seed=1).new_runs == 8
+
+
+def test_runs_are_not_reused_once_the_simulator_draws_other_worlds(folder, monkeypatch):
+    study("small.toml", "out")
+    monkeypatch.setattr("darksignal_cli.simulation.flat_signals.SLOPE", 3.0)
+    assert study("small.toml", "out").new_runs == 8
 
 
 def test_a_users_ladder_is_climbed_and_an_edit_reruns_it(cli, folder):
