@@ -1,0 +1,169 @@
+"""What each command shows, in a terminal or on a page."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from darksignal_cli.core.results import Estimate, Verdict
+from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, number
+from darksignal_tau import figures
+from darksignal_tau.audit import Audit
+from darksignal_tau.evaluation import Evaluation
+from darksignal_tau.grading import sentence
+from darksignal_tau.predict import UNTRUSTED, Flag, Predictions
+from darksignal_tau.reproduce import Reproduction
+from darksignal_tau.results import Graded
+from darksignal_tau.scores import CMB_LIMIT, Scores
+from darksignal_tau.train import Trained, TrainResult
+
+SHOWN_PREDICTIONS = 40
+SCORE_COLUMNS = ["Condition", "Verdict", "Scatter", "Bias", "Slope", "90% coverage"]
+FLAGS = {
+    Flag.EDGE: "the interval reaches past the training range of τ, and the true value may lie further out",
+    Flag.SEEN: "the model was trained or calibrated on this box, so it is no test of the model",
+    Flag.OUT_OF_RANGE: "the estimate lies outside the training range of τ",
+    Flag.UNFAMILIAR: "unlike every training cube. Check the units, the order of the slices, the noise and the cut",
+}
+ERRORS_CAPTION = "Nine boxes in ten should lie in the band. Each panel has its own scale."
+
+
+def reproduction_figures(result: Reproduction) -> dict[str, Figure]:
+    """By file name."""
+    studies = [result.full, result.cut]
+    examples = {"Full": result.full.example, "Cut": result.cut.example}
+    cosmologies = [each for study in studies for each in (study, study.other_cosmology)]
+    noisy = [each for study in studies for each in (*study.noisy, study.trained_with_noise)]
+    return {
+        "slices": Figure("One box", partial(figures.slices, examples, result.inputs.geometry["redshifts"])),
+        **_training_figures(studies),
+        "cosmology": Figure("Another cosmology", partial(figures.errors, cosmologies, 2), ERRORS_CAPTION),
+        "noise": Figure("White noise", partial(figures.errors, noisy, 4), ERRORS_CAPTION),
+    }
+
+
+def reproduction_document(result: Reproduction) -> Document:
+    studies = [result.full, result.cut]
+    conditions = [each for study in studies for each in study.conditions]
+    findings = [
+        *(f"{study.name}: {study.verdict}, with a scatter in τ of {study.scatter.value:.5f}." for study in studies),
+        f"The cut multiplies the scatter by {_ranged(result.cut_scatter_ratio)}. The CMB's limit is {CMB_LIMIT}.",
+        *map(_against_baseline, studies),
+    ]
+    sections: list[Section] = [
+        Notes("Findings", findings),
+        _scores_table(conditions, "A network trained on shuffled labels passes by recovering nothing."),
+        _baseline_table(conditions),
+        *map(_search_table, studies),
+        *reproduction_figures(result).values(),
+    ]
+    return _graded(result, sections)
+
+
+def training_document(result: TrainResult) -> Document:
+    test = result.test
+    tables = [_scores_table([test]), _baseline_table([test]), _search_table(test)]
+    return _graded(result, [*tables, Notes("Findings", [_against_baseline(test)]), *_training_figures([test]).values()])
+
+
+def audit_document(result: Audit) -> Document:
+    errors = Figure("Errors", partial(figures.errors, result.conditions, 2), ERRORS_CAPTION)
+    return _graded(result, [_scores_table(result.conditions), errors, _bins_figure(result.conditions)])
+
+
+def prediction_document(result: Predictions) -> Document:
+    predictions, counts = result.predictions, Counter(each.flag for each in result.predictions)
+    untrusted, headline = sum(counts[flag] for flag in UNTRUSTED), f"Estimated τ for {len(predictions):,} cubes."
+    if untrusted:
+        headline = f"{untrusted:,} of {len(predictions):,} cubes lie outside what the model knows: do not use their τ."
+    elif result.model_verdict is not Verdict.PASS:
+        headline = f"The model did not pass its own test ({result.model_verdict}), so these estimates are unproven."
+    elif len(predictions) == 1:
+        headline = f"τ = {_ranged(predictions[0].tau, 5)}, with a {100 * result.level:g}% interval."
+    rows = [
+        (each.cube, *(number(value, 5) for value in vars(each.tau).values()), number(each.novelty, 2), str(each.flag))
+        for each in sorted(predictions, key=lambda each: each.flag not in UNTRUSTED)[:SHOWN_PREDICTIONS]
+    ]
+    caption = f"{100 * result.level:g}% intervals, which hold for cubes made as the training suite was."
+    if len(predictions) > len(rows):
+        caption += f" {len(rows)} are shown; --out and --json hold them all."
+    sections: list[Section] = [
+        Table("Estimates", ["Cube", "τ", "Low", "High", "Novelty", "Flag"], rows, caption),
+        Notes("Flags", [f"{flag} ({counts[flag]:,}): {meaning}." for flag, meaning in FLAGS.items() if counts[flag]]),
+    ]
+    return Document(headline, sections, None if result.trusted else Verdict.INCONCLUSIVE)
+
+
+def _graded(result: Graded, sections: Sequence[Section]) -> Document:
+    gates = [
+        Notes(title, [f"F{sentence(gate)[1:]}." for gate in result.gates if gate.verdict is verdict])
+        for verdict, title in ((Verdict.FAIL, "Broken gates"), (Verdict.INCONCLUSIVE, "Undecided gates"))
+    ]
+    closing = [Notes("Not tested", result.not_tested), Notes("Inputs", result.inputs.notes)]
+    return Document(result.reason, [*sections, *gates, *closing], result.verdict)
+
+
+def _training_figures(studies: Sequence[Trained]) -> dict[str, Figure]:
+    drawn = {
+        "recovery": Figure("Recovery by fold", partial(figures.recovery, studies), "On the test set; a colour a fold."),
+        "bins": _bins_figure(studies),
+        "search": Figure("Loss against network size", partial(figures.search, studies), "Labelled by training loss."),
+    }
+    for study in studies:
+        mode, caption = study.model.card.mode, "A column for each of the five neurons. Each panel has its own scale."
+        title = f"Inputs that most excite the {mode.title()} network"
+        drawn[f"activations-{mode}"] = Figure(title, partial(figures.activations, study), caption)
+    return drawn
+
+
+def _bins_figure(tests: Sequence[Evaluation]) -> Figure:
+    return Figure("Bias and scatter in ten bins of τ", partial(figures.bins, tests), "Bars are one standard deviation.")
+
+
+def _scores_table(conditions: Sequence[Evaluation], remark: str = "") -> Table:
+    rows = [(each.name, each.verdict, *_figures(each), f"{each.unfamiliar:.0%}") for each in conditions]
+    caption = f"On {conditions[0].boxes:,} test boxes. Flagged is the share that `predict` calls unfamiliar. {remark}"
+    return Table("The CNN", [*SCORE_COLUMNS, "Flagged"], rows, caption.strip())
+
+
+def _baseline_table(conditions: Sequence[Evaluation]) -> Table:
+    rows = [
+        (each.name, baseline.verdict, *_figures(baseline), _ranged(baseline.cnn_scatter_ratio))
+        for each in conditions
+        if (baseline := each.baseline)
+    ]
+    title, caption = "Extra trees on each slice's standard deviation", "For comparison: no part of the verdict."
+    return Table(title, [*SCORE_COLUMNS, "CNN's scatter ÷ this"], rows, caption)
+
+
+def _search_table(study: Trained) -> Table:
+    rows = [
+        (
+            f"{trial.parameters:,}{' (chosen)' * (trial is study.chosen)}",
+            f"{trial.design.blocks} from {trial.design.filters}",
+            ", ".join(map(str, [*[trial.design.width] * trial.design.dense_layers, 20])),
+            trial.design.loss.upper(),
+            f"{trial.design.learning_rate:.2g}",
+            f"{trial.loss_mean**0.5:.2%}",
+        )
+        for trial in sorted(study.trials, key=lambda trial: trial.parameters)
+    ]
+    columns = ["Parameters", "Blocks, filters", "Dense", "Loss", "Learning rate", "Validation error"]
+    return Table(f"The search for {study.model.card.mode.title()}", columns, rows)
+
+
+def _against_baseline(test: Trained) -> str:
+    assert test.baseline
+    ratio, claim = test.baseline.cnn_scatter_ratio, "is not shown to earn"
+    if ratio.high < 1 or ratio.low > 1:
+        claim = "earns" if ratio.high < 1 else "does not earn"
+    mode = test.model.card.mode.title()
+    return f"On {mode} the CNN {claim} its cost: its scatter is {_ranged(ratio)} times that of extra trees."
+
+
+def _figures(scores: Scores) -> tuple[str, ...]:
+    scatter, coverage = f"{scores.scatter_percent.value:.2f}%", f"{scores.coverage_90.value:.1%}"
+    return scatter, f"{scores.bias.value:+.5f}", number(scores.slope.value), coverage
+
+
+def _ranged(estimate: Estimate, digits: int = 2) -> str:
+    return "{} ({} to {})".format(*(number(value, digits) for value in vars(estimate).values()))

@@ -1,0 +1,181 @@
+"""Every choice that a run depends on, with its limits, and the presets. Importing this loads no heavy library."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.dataclasses import dataclass
+
+from darksignal_cli.errors import InputError
+
+MIN_SIDE, MAX_SIDE = 16, 1024
+MAX_SLICES = 256
+MAX_CUBES = 100_000
+NOISE_LEVELS = (0.001, 0.01, 0.1)
+
+
+class Mode(StrEnum):
+    FULL = "full"
+    CUT = "cut"
+
+
+class Loss(StrEnum):
+    RSR = "rsr"
+    MSE = "mse"
+    MAE = "mae"
+    MAPE = "mape"
+    MSLE = "msle"
+
+
+class Cosmology(StrEnum):
+    PLANCK18 = "Planck18"
+    PLANCK15 = "Planck15"
+    PLANCK13 = "Planck13"
+    WMAP9 = "WMAP9"
+    WMAP7 = "WMAP7"
+    WMAP5 = "WMAP5"
+
+
+class Checked(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any] | str | bytes, source: str) -> Self:
+        """From a mapping or JSON. `source` names where the values came from."""
+        try:
+            return cls.model_validate(values) if isinstance(values, Mapping) else cls.model_validate_json(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = "".join(f"{part}: " for part in first["loc"] if isinstance(part, str))
+            raise InputError(f"{source}: {place}{first['msg'].removeprefix('Value error, ')}.") from None
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return self.checked(self.model_dump() | dict(changes), "Bad option")
+
+
+def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
+    if limits[0] > limits[1]:
+        raise ValueError("give the lower limit first")
+    return limits
+
+
+def _rising(redshifts: tuple[float, ...]) -> tuple[float, ...]:
+    if list(redshifts) != sorted(set(redshifts)):
+        raise ValueError("they must all differ, and be in order")
+    return redshifts
+
+
+Midpoint = Annotated[float, Field(ge=5, le=15)]
+Alpha = Annotated[float, Field(ge=0, le=3)]
+Wavenumber = Annotated[float, Field(ge=0.01, le=10)]
+Redshift = Annotated[float, Field(gt=0, le=50)]
+Noise = Annotated[float, Field(ge=0, le=100)]
+
+
+class Layout(Checked):
+    """What a cube's axes mean."""
+
+    redshifts: Annotated[tuple[Redshift, ...], Field(min_length=2, max_length=MAX_SLICES), AfterValidator(_rising)]
+    grid: int = Field(ge=MIN_SIDE, le=MAX_SIDE)
+    box_size: float = Field(gt=0)
+    """Comoving Mpc/h across a slice."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.redshifts), self.grid, self.grid
+
+
+class Simulation(Checked):
+    """Each box draws its midpoint, α and k₀ uniformly between these limits. α and k₀ set the duration."""
+
+    boxes: int = Field(2000, ge=1, le=MAX_CUBES)
+    grid: int = Field(64, ge=MIN_SIDE, le=512)
+    box_size: float = Field(256.0, ge=16, le=10_000)
+    cosmology: Cosmology = Cosmology.PLANCK18
+    midpoint: Annotated[tuple[Midpoint, Midpoint], AfterValidator(_ordered)] = (7.0, 9.0)
+    alpha: Annotated[tuple[Alpha, Alpha], AfterValidator(_ordered)] = (0.264, 0.864)
+    k0: Annotated[tuple[Wavenumber, Wavenumber], AfterValidator(_ordered)] = (0.085, 0.285)
+
+    @property
+    def layout(self) -> Layout:
+        redshifts = tuple(6 + 6 * step / 29 for step in range(30))
+        return Layout(redshifts=redshifts, grid=self.grid, box_size=self.box_size)
+
+
+Blocks = Annotated[int, Field(ge=1, le=4)]
+Filters = Annotated[int, Field(ge=1, le=128)]
+DenseLayers = Annotated[int, Field(ge=0, le=3)]
+Width = Annotated[int, Field(ge=1, le=1024)]
+Dropout = Annotated[float, Field(ge=0, le=0.9)]
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
+class Design:
+    """One point of the search: an architecture, a learning rate and a loss."""
+
+    blocks: Blocks
+    filters: Filters
+    """In the first block. Each later block has twice as many."""
+    dense_layers: DenseLayers
+    """Before the last layer of 20 neurons."""
+    width: Width
+    dropout: Dropout
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
+    loss: Loss
+
+
+class Training(Checked):
+    """The sizes of the search and of the k-fold training that follows it."""
+
+    trials: int = Field(6, ge=1, le=1000)
+    search_folds: int = Field(3, ge=2, le=20)
+    search_epochs: int = Field(12, ge=1, le=10_000)
+    folds: int = Field(4, ge=2, le=20)
+    epochs: int = Field(40, ge=1, le=10_000)
+    batch: int = Field(32, ge=2, le=4096)
+    patch: int = Field(32, ge=MIN_SIDE, le=MAX_SIDE)
+    """Early epochs see random patches of this side, which cost less than whole maps."""
+    noise: Noise = 0.0
+    dropout: Dropout = 0.2
+    loss: tuple[Loss, ...] = Field(tuple(Loss), min_length=1)
+    blocks: tuple[Blocks, ...] = (2, 3, 4)
+    filters: tuple[Filters, ...] = (8, 16)
+    dense_layers: tuple[DenseLayers, ...] = (0, 1, 2)
+    width: tuple[Width, ...] = (64, 128)
+    learning_rate: tuple[float, float] = (2e-3, 2e-2)
+
+
+class Limits(Checked):
+    """The gates. Bias and scatter are in units of τ."""
+
+    max_bias: float = Field(0.001, gt=0)
+    max_scatter: float = Field(0.002, gt=0)
+    max_slope_error: float = Field(0.03, gt=0)
+    min_coverage: float = Field(0.85, gt=0, lt=1)
+
+
+class Preset(StrEnum):
+    QUICK = "quick"
+    PAPER = "paper"
+
+    @property
+    def simulation(self) -> Simulation:
+        return Simulation() if self is Preset.QUICK else Simulation(boxes=2000, grid=256, box_size=1000)
+
+    @property
+    def training(self) -> Training:
+        if self is Preset.QUICK:
+            return Training()
+        return Training(
+            trials=40,
+            search_folds=10,
+            search_epochs=40,
+            folds=10,
+            epochs=200,
+            patch=128,
+            filters=(16, 32, 64),
+            dense_layers=(1, 2, 3),
+            width=(100, 200, 350),
+            learning_rate=(1e-4, 1e-2),
+        )
