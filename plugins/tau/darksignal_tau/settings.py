@@ -140,10 +140,10 @@ class Training(Checked):
     dropout: Dropout = 0.2
     loss: tuple[Loss, ...] = Field(tuple(Loss), min_length=1)
     blocks: tuple[Blocks, ...] = (2, 3, 4)
-    filters: tuple[Filters, ...] = (8, 16)
+    filters: tuple[Filters, ...] = (12, 16, 24)
     dense_layers: tuple[DenseLayers, ...] = (0, 1, 2)
     width: tuple[Width, ...] = (64, 128)
-    learning_rate: tuple[float, float] = (2e-3, 2e-2)
+    learning_rate: tuple[float, float] = (4e-3, 2e-2)
 
 
 class Limits(Checked):
