@@ -14,7 +14,7 @@ from darksignal_tau.model import load_model
 from darksignal_tau.network import check_device
 from darksignal_tau.results import Graded, describe, judgement, provenance
 from darksignal_tau.samples import one_of_each_box
-from darksignal_tau.settings import NOISE_LEVELS, Limits, Training
+from darksignal_tau.settings import MAX_NOISE, NOISE_LEVELS, Limits
 from darksignal_tau.suite import Suite
 
 MIN_BOXES = 20
@@ -32,7 +32,9 @@ def audit(model_path: Path, suite: Suite, noise: Sequence[float], limits: Limits
     card = model.card
     check_layout(manifest.layout, card.layout, suite.folder)
     usual = [card.noise] if card.noise else [0.0, *NOISE_LEVELS]
-    levels = sorted({Training().changed({"noise": level}).noise for level in noise or usual})
+    levels = sorted(set(noise or usual))
+    if not all(0 <= level <= MAX_NOISE for level in levels):
+        raise InputError(f"--noise is a share of the variance, from 0 to {MAX_NOISE}.")
 
     seen = np.isin(suite.fingerprints(card.mode, np.arange(manifest.cubes)), model.seen)
     rows = one_of_each_box(suite, np.flatnonzero(~np.isin(suite.box, suite.box[seen])))

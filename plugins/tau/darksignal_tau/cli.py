@@ -1,9 +1,9 @@
 """`darksignal tau`. Each command imports its science only when it runs, so that help is quick."""
 
 import json
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -57,7 +57,7 @@ def reproduce(
         running.protect(None)
         trainer = Trainer(training.settings(preset), running.runner, device)
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(new_folder(out) if out else tempfile.TemporaryDirectory()))
+            folder = stack.enter_context(new_folder(out)) if out else Path(stack.enter_context(TemporaryDirectory()))
             result = run_study(folder, simulation.settings(preset), trainer, limits.settings(), run.seed)
             content = result.to_dict()
             if out:

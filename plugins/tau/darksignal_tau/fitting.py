@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from darksignal_cli.core.seeds import child_seed, stream
-from darksignal_cli.errors import InputError
+from darksignal_cli.errors import CorrectorError, InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_tau.model import Card, Model
 from darksignal_tau.samples import Sample, Split, k_folds
@@ -61,6 +61,8 @@ class Learner:
         weights = [each.weights for each in self.trainer.fit(fits, label)]
         calibration = self._sample(self.split.calibration)
         predicted = predict_each(design, weights, self.scale, calibration, self.trainer.device).mean(axis=0)
+        if not np.isfinite(predicted).all():
+            raise CorrectorError(f"Training diverged with {design}. Try another --seed or --loss.")
         card = Card(
             mode=self.mode,
             layout=self.suite.manifest.layout,

@@ -42,9 +42,9 @@ def reason(gates: Sequence[GateResult]) -> str:
     if verdict is Verdict.PASS:
         return f"Bias, slope, scatter and coverage are within their limits in {_count(len(conditions))}."
     culprits = [each for each in gates if each.verdict is verdict]
-    state = "failed" if verdict is Verdict.FAIL else "left undecided"
+    state = "fails" if verdict is Verdict.FAIL else "is unproven in"
     share = f"{len({each.control for each in culprits})} of {_count(len(conditions))}"
-    return f"The estimator {'' if verdict is Verdict.FAIL else 'is '}{state} in {share}: {sentence(culprits[0])}."
+    return f"The estimator {state} {share}: {sentence(culprits[0])}."
 
 
 def sentence(result: GateResult) -> str:

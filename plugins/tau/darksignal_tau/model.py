@@ -16,7 +16,7 @@ from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.io.output import atomic_path
 from darksignal_cli.io.sources import first_bytes
 from darksignal_tau.network import Weights, restore
-from darksignal_tau.settings import Checked, Design, Layout, Mode, Noise
+from darksignal_tau.settings import Checked, Design, Layout, Limits, Mode, Noise
 from darksignal_tau.summaries import Familiar
 from darksignal_tau.training import predict_each
 
@@ -39,7 +39,8 @@ class Card(Checked):
     reach: float = Field(gt=0)
     seed: int
     verdict: Verdict | None = None
-    """On its own test set."""
+    limits: Limits | None = None
+    """The verdict on its own test set, and the gates that gave it."""
 
 
 @dataclass(frozen=True, eq=False)

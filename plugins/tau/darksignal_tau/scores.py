@@ -47,16 +47,16 @@ def score(true: Array, predicted: Array, residuals: Array) -> Scores:
     """`residuals` are the estimator's on its calibration cubes."""
     error, each = predicted - true, np.arange(len(true))
     pairs = np.column_stack([true, error])
-    slope, intercept = straight_line(true, predicted)
+    varied, unknown = np.ptp(true) > 0, Estimate(np.nan, np.nan, np.nan)
     covered = {level: np.abs(error) <= half_width(residuals, level) for level in (0.68, 0.9, 0.95)}
     return Scores(
         len(true),
         bootstrap_statistic(np.mean, error, each),
         bootstrap_statistic(_spread, error, each),
         bootstrap_statistic(_spread, 100 * error / true, each),
-        bootstrap_statistic(lambda rows: 1 + straight_line(*rows.T)[0], pairs, each) if np.ptp(true) else _unknown(),
-        intercept,
-        bootstrap_statistic(_error_ratio, pairs, each) if np.isfinite(slope) else _unknown(),
+        bootstrap_statistic(lambda rows: 1 + straight_line(*rows.T)[0], pairs, each) if varied else unknown,
+        straight_line(true, predicted)[1],
+        bootstrap_statistic(_error_ratio, pairs, each) if varied else unknown,
         proportion(covered[0.68]),
         proportion(covered[0.9]),
         proportion(covered[0.95]),
@@ -93,10 +93,6 @@ def _spread(values: Array) -> float:
 def _error_ratio(pairs: Array) -> float:
     true, error = pairs.T
     return float(np.sqrt(np.mean(error**2) / true.var())) if np.ptp(true) else np.nan
-
-
-def _unknown() -> Estimate:
-    return Estimate(np.nan, np.nan, np.nan)
 
 
 def _bins(true: Array, error: Array, covered: np.ndarray) -> tuple[Bin, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 import optuna
 
 from darksignal_cli.core.seeds import child_seed
+from darksignal_cli.errors import CorrectorError
 from darksignal_tau.network import count_parameters
 from darksignal_tau.samples import Sample, k_folds
 from darksignal_tau.settings import Design, Training
@@ -58,6 +59,8 @@ def draw_designs(settings: Training, seed: int) -> list[Design]:
 
 
 def choose(trials: Sequence[Trial]) -> Trial:
-    good_enough = min(trial.loss_mean for trial in trials) * (1 + TOLERANCE) ** 2
+    if not (losses := [trial.loss_mean for trial in trials if np.isfinite(trial.loss_mean)]):
+        raise CorrectorError("Training diverged with every design tried. Raise --trials.")
+    good_enough = min(losses) * (1 + TOLERANCE) ** 2
     good = [trial for trial in trials if trial.loss_mean <= good_enough]
     return min(good, key=lambda trial: (trial.parameters, trial.loss_mean))

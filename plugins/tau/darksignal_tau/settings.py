@@ -11,7 +11,8 @@ from darksignal_cli.errors import InputError
 
 MIN_SIDE, MAX_SIDE = 16, 1024
 MAX_SLICES = 256
-MAX_CUBES = 100_000
+MAX_CUBES = 20_000
+MAX_NOISE = 100
 NOISE_LEVELS = (0.001, 0.01, 0.1)
 
 
@@ -70,7 +71,7 @@ Midpoint = Annotated[float, Field(ge=5, le=15)]
 Alpha = Annotated[float, Field(ge=0, le=3)]
 Wavenumber = Annotated[float, Field(ge=0.01, le=10)]
 Redshift = Annotated[float, Field(gt=0, le=50)]
-Noise = Annotated[float, Field(ge=0, le=100)]
+Noise = Annotated[float, Field(ge=0, le=MAX_NOISE)]
 
 
 class Layout(Checked):
@@ -89,9 +90,9 @@ class Layout(Checked):
 class Simulation(Checked):
     """Each box draws its midpoint, α and k₀ uniformly between these limits. α and k₀ set the duration."""
 
-    boxes: int = Field(2000, ge=1, le=MAX_CUBES)
-    grid: int = Field(64, ge=MIN_SIDE, le=512)
-    box_size: float = Field(256.0, ge=16, le=10_000)
+    boxes: int = Field(default=2000, ge=1, le=MAX_CUBES)
+    grid: int = Field(default=64, ge=MIN_SIDE, le=512)
+    box_size: float = Field(default=256.0, ge=16, le=10_000)
     cosmology: Cosmology = Cosmology.PLANCK18
     midpoint: Annotated[tuple[Midpoint, Midpoint], AfterValidator(_ordered)] = (7.0, 9.0)
     alpha: Annotated[tuple[Alpha, Alpha], AfterValidator(_ordered)] = (0.264, 0.864)
@@ -128,17 +129,17 @@ class Design:
 class Training(Checked):
     """The sizes of the search and of the k-fold training that follows it."""
 
-    trials: int = Field(6, ge=1, le=1000)
-    search_folds: int = Field(3, ge=2, le=20)
-    search_epochs: int = Field(12, ge=1, le=10_000)
-    folds: int = Field(4, ge=2, le=20)
-    epochs: int = Field(40, ge=1, le=10_000)
-    batch: int = Field(32, ge=2, le=4096)
-    patch: int = Field(32, ge=MIN_SIDE, le=MAX_SIDE)
+    trials: int = Field(default=6, ge=1, le=1000)
+    search_folds: int = Field(default=3, ge=2, le=20)
+    search_epochs: int = Field(default=12, ge=1, le=10_000)
+    folds: int = Field(default=4, ge=2, le=20)
+    epochs: int = Field(default=40, ge=1, le=10_000)
+    batch: int = Field(default=32, ge=2, le=4096)
+    patch: int = Field(default=32, ge=MIN_SIDE, le=MAX_SIDE)
     """Early epochs see random patches of this side, which cost less than whole maps."""
     noise: Noise = 0.0
     dropout: Dropout = 0.2
-    loss: tuple[Loss, ...] = Field(tuple(Loss), min_length=1)
+    loss: tuple[Loss, ...] = Field(default=tuple(Loss), min_length=1)
     blocks: tuple[Blocks, ...] = (2, 3, 4)
     filters: tuple[Filters, ...] = (12, 16, 24)
     dense_layers: tuple[DenseLayers, ...] = (0, 1, 2)
@@ -149,10 +150,10 @@ class Training(Checked):
 class Limits(Checked):
     """The gates. Bias and scatter are in units of τ."""
 
-    max_bias: float = Field(0.001, gt=0)
-    max_scatter: float = Field(0.002, gt=0)
-    max_slope_error: float = Field(0.03, gt=0)
-    min_coverage: float = Field(0.85, gt=0, lt=1)
+    max_bias: float = Field(default=0.001, gt=0)
+    max_scatter: float = Field(default=0.002, gt=0)
+    max_slope_error: float = Field(default=0.03, gt=0)
+    min_coverage: float = Field(default=0.85, gt=0, lt=1)
 
 
 class Preset(StrEnum):

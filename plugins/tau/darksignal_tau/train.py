@@ -27,7 +27,7 @@ class Trained(Evaluation):
     @property
     def model(self) -> Model:
         untested = self.examiner.model
-        return replace(untested, card=untested.card.changed({"verdict": self.verdict}))
+        return replace(untested, card=untested.card.changed({"verdict": self.verdict, "limits": self.examiner.limits}))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.errors import CorrectorError
 from darksignal_cli.experiments.runner import Runner
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_tau.network import LABEL_SCALE, LOSSES, Network, Weights, check_device, repeatable, restore
@@ -34,7 +33,7 @@ class Fit:
 class Fitted:
     weights: Weights
     validation_loss: float
-    """The mean relative squared residual, whatever loss trained it, so that designs can be compared."""
+    """The mean relative squared residual, whatever loss trained it, so that designs compare. NaN if it diverged."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def _rescaled(fit: Fit, weights: dict[str, np.ndarray], device: str) -> Fitted:
     """Dropout distorts the output's scale. A straight line fitted on the validation fold puts it back."""
     predicted, true = predict_each(fit.design, [weights], fit.scale, fit.validation, device)[0], fit.validation.tau
     if not np.isfinite(predicted).all():
-        raise CorrectorError(f"Training diverged with the design {fit.design}.")
+        return Fitted(weights, np.nan)
     line = np.column_stack([predicted - predicted.mean(), np.ones_like(true)])
     gain, centre = np.linalg.lstsq(line, true, rcond=1e-8)[0].tolist()
     weights["output.weight"] *= gain
