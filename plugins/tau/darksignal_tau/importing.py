@@ -36,7 +36,7 @@ def import_suite(folder: Path, files: CubeFiles, labels_path: Path, mode: Mode) 
 def _label_rows(files: CubeFiles, labels: Labels, source: Path) -> list[int]:
     """The row of labels for each cube. Across files they are matched by name, since a shell sorts 10 before 2."""
     if len(labels.tau) != sum(files.counts):
-        raise InputError(f"{source} has {len(labels.tau):,} labels for {sum(files.counts):,} cubes.")
+        raise InputError(f"{source} has {len(labels.tau):,} labels for {sum(files.counts):,} cubes. Each needs its τ.")
     if len(files.paths) == 1:
         return list(range(len(labels.tau)))
     if labels.files is None:
