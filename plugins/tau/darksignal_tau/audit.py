@@ -18,6 +18,7 @@ from darksignal_tau.settings import MAX_NOISE, NOISE_LEVELS, Limits
 from darksignal_tau.suite import Suite
 
 MIN_BOXES = 20
+BEYOND_THE_SUITE = "Other noise levels, cosmologies and ranges of τ: give --noise, or audit on another suite."
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,6 @@ def audit(model_path: Path, suite: Suite, noise: Sequence[float], limits: Limits
     return Audit(
         provenance(seed, files, model=card, noise=levels, limits=limits, device=device),
         describe(manifest.layout, len(rows), manifest.simulation is not None, note),
-        **judgement([gate for each in conditions for gate in each.gates]),
+        **judgement([gate for each in conditions for gate in each.gates], BEYOND_THE_SUITE),
         conditions=conditions,
     )

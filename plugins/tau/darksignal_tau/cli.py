@@ -182,6 +182,9 @@ def predict(
     box_size: Annotated[float | None, options.BOX_SIZE] = None,
     level: Annotated[float, Option(metavar="X", help="The intervals' coverage.")] = 0.9,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the estimates as CSV.")] = None,
+    allow_unproven: Annotated[
+        bool, Option("--allow-unproven", help="Accept a model whose own test was INCONCLUSIVE.")
+    ] = False,
     device: options.Device = "cpu",
     report: Report = None,
     json_path: Json = None,
@@ -199,7 +202,7 @@ def predict(
     with session(RunOptions(json_path=json_path), [out], report) as running:
         target = Target(cubes, redshifts, box_size)
         running.protect(None, model, *target.files)
-        result = run_prediction(model, target, level, device)
+        result = run_prediction(model, target, level, device, allow_unproven)
         if out:
             write_text(out, as_csv([each.row for each in result.predictions]))
         running.finish(result.to_dict(), prediction_document(result))

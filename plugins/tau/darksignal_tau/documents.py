@@ -19,7 +19,7 @@ from darksignal_tau.train import Trained, TrainResult
 SHOWN_PREDICTIONS = 40
 SCORE_COLUMNS = ["Condition", "Verdict", "Scatter", "Bias", "Slope", "90% coverage"]
 FLAGS = {
-    Flag.EDGE: "the interval reaches past the training range of τ, and the true value may lie further out",
+    Flag.EDGE: "near an end of the training range, where τ may lie further out than the interval says",
     Flag.SEEN: "the model was trained or calibrated on this box, so it is no test of the model",
     Flag.OUT_OF_RANGE: "the estimate lies outside the training range of τ",
     Flag.UNFAMILIAR: "unlike every training cube. Check the units, the order of the slices, the noise and the cut",
@@ -75,8 +75,12 @@ def prediction_document(result: Predictions) -> Document:
     untrusted, headline = sum(counts[flag] for flag in UNTRUSTED), f"Estimated τ for {len(predictions):,} cubes."
     if untrusted:
         headline = f"{untrusted:,} of {len(predictions):,} cubes lie outside what the model knows: do not use their τ."
-    elif result.model_verdict is not Verdict.PASS:
-        headline = f"The model did not pass its own test ({result.model_verdict}), so these estimates are unproven."
+    elif result.model_verdict is Verdict.FAIL:
+        headline = "The model failed its own test: do not use these estimates."
+    elif not result.trusted:
+        headline = (
+            "The model's own test was undecided. Once `tau audit` passes it on more boxes, give --allow-unproven."
+        )
     elif len(predictions) == 1:
         headline = f"τ = {_ranged(predictions[0].tau, 5)}, with a {100 * result.level:g}% interval."
     rows = [
@@ -109,7 +113,10 @@ def _training_figures(studies: Sequence[Trained]) -> dict[str, Figure]:
         "search": Figure("Loss against network size", partial(figures.search, studies), "Labelled by training loss."),
     }
     for study in studies:
-        mode, caption = study.model.card.mode, "A column for each of the five neurons. Each panel has its own scale."
+        mode, caption = (
+            study.model.card.mode,
+            "A column a neuron, and a scale for each panel. Plain noise is no response.",
+        )
         title = f"Inputs that most excite the {mode.title()} network"
         drawn[f"activations-{mode}"] = Figure(title, partial(figures.activations, study), caption)
     return drawn

@@ -1,5 +1,6 @@
 """From a suite to calibrated estimators: the network, and the baseline that it has to beat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from darksignal_tau.search import Trial, search
 from darksignal_tau.settings import Design, Mode
 from darksignal_tau.suite import Suite
 from darksignal_tau.summaries import SPREAD, Familiar, summarise
-from darksignal_tau.training import Fit, Trainer, predict_each
+from darksignal_tau.training import Fit, Fitted, Trainer, predict_each
 
 TREES = 200
 
@@ -51,15 +52,20 @@ class Learner:
     def search(self) -> list[Trial]:
         return search(self._sample(self.split.training), self.scale, self.trainer, self.seed)
 
-    def model(self, design: Design, label: str, networks: int | None = None) -> Model:
-        """One network for each fold, or for the first `networks` folds, with the mean of them calibrated."""
+    def model(self, design: Design) -> Model:
+        return self.calibrated(design, self.trainer.fit(self.fits(design), f"Training {self.mode.title()}"))
+
+    def fits(self, design: Design) -> list[Fit]:
+        """One for each fold."""
         settings, training = self.trainer.settings, self._sample(self.split.training)
-        fits = [
+        return [
             Fit(design, *fold, self.scale, settings.epochs, child_seed(self.seed, "fold", number))
-            for number, fold in enumerate(k_folds(training, settings.folds, self.seed)[:networks])
+            for number, fold in enumerate(k_folds(training, settings.folds, self.seed))
         ]
-        weights = [each.weights for each in self.trainer.fit(fits, label)]
-        calibration = self._sample(self.split.calibration)
+
+    def calibrated(self, design: Design, fitted: Sequence[Fitted]) -> Model:
+        weights = [each.weights for each in fitted]
+        training, calibration = self._sample(self.split.training), self._sample(self.split.calibration)
         predicted = predict_each(design, weights, self.scale, calibration, self.trainer.device).mean(axis=0)
         if not np.isfinite(predicted).all():
             raise CorrectorError(f"Training diverged with {design}. Try another --seed or --loss.")

@@ -28,6 +28,8 @@ class Flag(StrEnum):
 
 
 UNTRUSTED = (Flag.OUT_OF_RANGE, Flag.UNFAMILIAR)
+# A network's output levels off at the ends of its training range, so cubes from just beyond land just inside.
+EDGE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Predictions(Result):
     level: float
     model_verdict: Verdict | None
     trusted: bool
-    """The model passed its own test, and every cube has an interval."""
+    """The model passed its own test, or was accepted unproven, and every cube has an interval."""
     predictions: tuple[Prediction, ...]
 
 
@@ -80,7 +82,9 @@ class Target:
         return [f"{first}[{row}]" for row in rows], lambda: suite.chunks(card.mode, rows)
 
 
-def predict(model_path: Path, target: Target, level: float = 0.9, device: str = "cpu") -> Predictions:
+def predict(
+    model_path: Path, target: Target, level: float = 0.9, device: str = "cpu", allow_unproven: bool = False
+) -> Predictions:
     check_device(device)
     model = load_model(model_path)
     card, margin = model.card, half_width(model.residuals, level)
@@ -92,21 +96,23 @@ def predict(model_path: Path, target: Target, level: float = 0.9, device: str = 
         flag = _flag(card, tau, margin, novelty, known)
         reach = np.nan if flag in UNTRUSTED else margin
         rows.append(Prediction(name, Estimate(tau, tau - reach, tau + reach), novelty, flag))
+    accepted = card.verdict is Verdict.PASS or (allow_unproven and card.verdict is Verdict.INCONCLUSIVE)
     files = [record_file(model_path, "model"), *(record_file(path, "cubes") for path in target.files)]
     return Predictions(
-        provenance(card.seed, files, model=card, level=level, device=device),
+        provenance(card.seed, files, model=card, level=level, device=device, allow_unproven=allow_unproven),
         describe(card.layout, len(rows), False),
         level,
         card.verdict,
-        card.verdict is Verdict.PASS and not any(row.flag in UNTRUSTED for row in rows),
+        accepted and not any(row.flag in UNTRUSTED for row in rows),
         tuple(rows),
     )
 
 
 def _flag(card: Card, tau: float, margin: float, novelty: float, seen: bool) -> Flag:
-    inside = min(tau - card.tau_range[0], card.tau_range[1] - tau)
+    low, high = card.tau_range
+    inside = min(tau - low, high - tau)
     if not novelty <= 1:
         return Flag.UNFAMILIAR
     if not inside >= -margin:
         return Flag.OUT_OF_RANGE
-    return Flag.SEEN if seen else Flag.EDGE if inside < margin else Flag.OK
+    return Flag.SEEN if seen else Flag.EDGE if inside < max(margin, EDGE_SHARE * (high - low)) else Flag.OK

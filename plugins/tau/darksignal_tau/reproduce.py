@@ -69,10 +69,12 @@ def _study(learner: Learner, shifted: Suite, cosmology: Cosmology, limits: Limit
     trained, suite, test = train_and_test(learner, limits), learner.suite, learner.split.test
     examiner, design, title = trained.examiner, trained.chosen.design, learner.mode.title()
 
-    loudest, hardened = max(NOISE_LEVELS), replace(learner, noise=max(NOISE_LEVELS))
-    noisy_model = hardened.model(design, f"Training {title} with noise", networks=1)
+    loudest = max(NOISE_LEVELS)
+    hardened, blind = replace(learner, noise=loudest), learner.shuffled()
+    first_folds = [each.fits(design)[0] for each in (hardened, blind)]
+    fitted = learner.trainer.fit(first_folds, f"Training {title} with noise, and on shuffled labels")
+    noisy_model, blind_model = hardened.calibrated(design, fitted[:1]), blind.calibrated(design, fitted[1:])
     with_noise = replace(examiner, model=noisy_model, baseline=hardened.baseline())
-    blind_model = learner.shuffled().model(design, f"Training {title} on shuffled labels", networks=1)
     return ModeStudy(
         **vars(trained),
         other_cosmology=examiner.evaluate(cosmology, shifted, np.arange(shifted.manifest.cubes), 0.0),

@@ -50,7 +50,7 @@ def train(suite: Suite, mode: Mode, trainer: Trainer, limits: Limits, seed: int)
 def train_and_test(learner: Learner, limits: Limits) -> Trained:
     trials, device = learner.search(), learner.trainer.device
     chosen = choose(trials)
-    model = learner.model(chosen.design, f"Training {learner.mode.title()}")
+    model = learner.model(chosen.design)
     examiner = Examiner(model, learner.baseline(), limits, learner.seed, device)
     test = examiner.evaluate(noise_name(learner.noise), learner.suite, learner.split.test, learner.noise)
     activations = maximise_activations(model, learner.seed, device)

@@ -96,16 +96,16 @@ def test_no_test_cube_or_worker_count_changes_the_model(home, tmp_path):
     spoiled.tau[split.test] = np.nan
     for name, source, jobs in (("one", suite, 1), ("two", spoiled, 2)):
         trainer = Trainer(Training(folds=2, epochs=1), Runner(jobs))
-        save_model(Learner(source, Mode.FULL, split, trainer, 0, noise=0.1).model(design, ""), tmp_path / name)
+        save_model(Learner(source, Mode.FULL, split, trainer, 0, noise=0.1).model(design), tmp_path / name)
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
 
 
 def test_a_network_trained_on_shuffled_labels_recovers_nothing(home):
     suite = open_suite(home / "suite")
     split = split_suite(suite, 0)
-    learner = Learner(suite, Mode.FULL, split, Trainer(Training(epochs=8), Runner()), 0).shuffled()
-    model, test = learner.model(load_model(home / "model").card.design, "", 1), Sample(suite, Mode.FULL, split.test)
-    assert np.std(model.by_fold(test)[0] - test.tau) > 0.8 * test.tau.std()
+    learner = Learner(suite, Mode.FULL, split, Trainer(Training(folds=2, epochs=8), Runner()), 0).shuffled()
+    model, test = learner.model(load_model(home / "model").card.design), Sample(suite, Mode.FULL, split.test)
+    assert np.std(model.by_fold(test).mean(axis=0) - test.tau) > 0.8 * test.tau.std()
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -185,12 +185,14 @@ def test_predict_flags_the_range_of_tau_and_a_failed_model(command, home, tmp_pa
     tau = command(f"predict HOME/model cube.npy {AXES}")[1]["predictions"][0]["tau"]["value"]
     for changes, expected in (
         ({"tau_range": (0.04, 0.05)}, (3, "out-of-range")),
-        ({"tau_range": (0.04, tau)}, (0, "edge")),
+        ({"tau_range": (0.01, tau + 0.004)}, (0, "edge")),
         ({"verdict": "FAIL"}, (3, "ok")),
+        ({"verdict": "INCONCLUSIVE"}, (0, "ok")),
     ):
         save_model(replace(model, card=model.card.changed(changes)), tmp_path / "changed")
-        status, result = command(f"predict changed cube.npy {AXES}")
+        status, result = command(f"predict changed cube.npy {AXES} --allow-unproven")
         assert (status, result["predictions"][0]["flag"]) == expected
+    assert command(f"predict changed cube.npy {AXES}")[0] == 3
 
 
 def test_predict_marks_the_cubes_that_the_model_has_seen(command, home):
