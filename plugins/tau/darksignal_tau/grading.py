@@ -39,11 +39,12 @@ def worst(gates: Iterable[GateResult]) -> Verdict:
 
 def reason(gates: Sequence[GateResult]) -> str:
     verdict, conditions = worst(gates), {each.control for each in gates}
+    several = len(conditions) > 1
     if verdict is Verdict.PASS:
-        return f"Bias, slope, scatter and coverage are within their limits in {_count(len(conditions))}."
+        return f"Bias, slope, scatter and coverage are within their limits{' in every test' * several}."
     culprits = [each for each in gates if each.verdict is verdict]
     state = "fails" if verdict is Verdict.FAIL else "is unproven in"
-    share = f"{len({each.control for each in culprits})} of {_count(len(conditions))}"
+    share = f"{len({each.control for each in culprits})} of {len(conditions)} tests" if several else "its test"
     return f"The estimator {state} {share}: {sentence(culprits[0])}."
 
 
@@ -51,10 +52,6 @@ def sentence(result: GateResult) -> str:
     value, low, high = result.estimate.value, result.estimate.low, result.estimate.high
     figure = f"{value:.3g} ({low:.3g} to {high:.3g})" if low <= high else "not measurable"
     return f"for {result.control}, {result.quantity} is {figure} against a {result.side}imum of {result.limit:g}"
-
-
-def _count(conditions: int) -> str:
-    return f"{conditions} test{'s' * (conditions != 1)}"
 
 
 def _distance(estimate: Estimate, target: float) -> Estimate:

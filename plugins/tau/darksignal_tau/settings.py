@@ -54,6 +54,10 @@ class Checked(BaseModel):
     def changed(self, changes: Mapping[str, Any]) -> Self:
         return self.checked(self.model_dump() | dict(changes), "Bad option")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Checkpoints are named by a digest of the pickle, and pydantic's own holds a set, whose order varies by run.
+        return self.checked, (self.model_dump_json(), type(self).__name__)
+
 
 def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
     if limits[0] > limits[1]:

@@ -1,7 +1,7 @@
 """Training one network on one fold."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class Trainer:
 
     def fit(self, fits: Sequence[Fit], label: str) -> list[Fitted]:
         # Workers would compete for one accelerator's memory.
-        runner = self.runner if self.device == "cpu" else Runner(1, self.runner.progress)
+        runner = self.runner if self.device == "cpu" else replace(self.runner, jobs=1)
         return runner.share((self.settings, self.device), "tau network").map(_train, fits, label)
 
 

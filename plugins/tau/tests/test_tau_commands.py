@@ -25,7 +25,7 @@ from darksignal_cli.cli.main import run
 from darksignal_cli.experiments.runner import Runner
 
 AXES = "--redshifts 6:8:3 --box-size 64"
-BRIEF = "--trials 1 --search-folds 2 --search-epochs 1 --folds 2 --jobs 1"
+BRIEF = "--trials 1 --search-folds 2 --search-epochs 1 --folds 2 --jobs 1 --checkpoints none"
 # The planted cubes are small and briefly trained on, so their slope is known less well than a real suite's.
 GATES = "--max-slope-error 0.15 --min-coverage 0.7"
 

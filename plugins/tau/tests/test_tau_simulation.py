@@ -1,5 +1,7 @@
 """The simulation, against CAMB, closed forms and brute force."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -113,3 +115,8 @@ def test_a_suite_depends_on_its_seed_and_not_on_its_length(tmp_path):
     other = simulate_suite(tmp_path / "c", SMALL, 2, Runner())
     assert np.array_equal(first.cubes(Mode.CUT)[:2], shorter.cubes(Mode.CUT))
     assert len({*first.tau, *other.tau}) == 8
+
+
+def test_settings_pickle_alike_however_they_were_given():
+    assert pickle.dumps(Simulation()) == pickle.dumps(Simulation().changed({}))
+    assert pickle.loads(pickle.dumps(SMALL)) == SMALL
