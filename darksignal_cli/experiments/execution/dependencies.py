@@ -44,10 +44,10 @@ class Dependencies:
             if not any(method is known for known in self._methods):
                 self._methods.append(method)
                 self._add(_own_package(method))
-                for text in Fingerprint(
+                for value in Fingerprint(
                     callable(method.corrector) and method.corrector, [*method.params.values()]
                 ).words:
-                    self._add(_named_in_parameter(text))
+                    self._add(_named_in_parameter(value))
                 if method.name == "external":
                     self._add(_program(method.params["command"]))
 
@@ -90,14 +90,16 @@ def _program(command: str | list[str]) -> list[str]:
     return []
 
 
-def _named_in_parameter(text: str) -> Iterator[str]:
-    """A folder stands for all that is in it, unless the run itself is inside."""
-    words = {text, *NAME.findall(text)}
-    with suppress(ValueError):
-        words |= {part for word in shlex.split(text) for part in (word, word.partition("=")[2])}
+def _named_in_parameter(value: str | Path) -> Iterator[str]:
+    """A folder stands for all that is in it. In text, a "." or "/" that holds the run itself is likely punctuation."""
+    words = {str(value)}
+    if isinstance(value, str):
+        words |= set(NAME.findall(value))
+        with suppress(ValueError):
+            words |= {part for word in shlex.split(value) for part in (word, word.partition("=")[2])}
     for word in filter(None, words):
         yield from _resolve(word, os.getcwd())
-        if os.path.isdir(word) and not Path.cwd().is_relative_to(os.path.realpath(word)):
+        if os.path.isdir(word) and (isinstance(value, Path) or not Path.cwd().is_relative_to(os.path.realpath(word))):
             files = (os.path.join(folder, name) for folder, _, names in os.walk(word) for name in names)
             yield from (path for path in files if not path.endswith(LOG_SUFFIXES) and "__pycache__" not in path)
 

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import io
 import os
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -22,13 +23,13 @@ class Fingerprint(cloudpickle.Pickler):
         stream = io.BytesIO()
         super().__init__(stream, protocol=5)
         self.methods: list[Method] = []
-        self.words: set[str] = set()
+        self.words: set[str | Path] = set()
         self.dump(contents)
         self.digest = hashlib.sha256(stream.getbuffer()).hexdigest()
 
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, str | os.PathLike):
-            self.words.add(os.fsdecode(value))
+            self.words.add(value if isinstance(value, str) else Path(os.fsdecode(value)))
         elif isinstance(value, Method):
             self.methods.append(value)
         elif type(value) is np.ndarray and not value.dtype.hasobject:

@@ -194,6 +194,30 @@ def test_a_file_or_folder_named_in_a_parameter_counts(named):
     assert "weights.bin has changed" in run(params={"table": named})[2]
 
 
+def test_grading_an_export_from_inside_it_notices_a_result_that_was_redone(monkeypatch):
+    ds.export_mocks(ds.FlatWorld(size=16), "export", mocks=1)
+    monkeypatch.chdir("export")
+    *done, last = sorted(Path("tasks").iterdir())
+
+    def answer(task, value):
+        fitsio.write(task / "result.fits", {"PREDICTION": np.full(len(FLAT), value)}, clobber=True)
+
+    def grade():
+        tracing.LOADED = time.time()
+        with ds.Runner.open(1, checkpoints="../kept", notify=notices.append) as runner:
+            ds.grade_export(".", runner=runner)
+
+    notices = []
+    for task in done:
+        answer(task, 0.0)
+    with pytest.raises(ds.InputError, match="no result file"):
+        grade()
+    answer(done[0], 0.5)
+    answer(last, 0.0)
+    grade()
+    assert notices == [f"Not resuming the unfinished run: {done[0].absolute()}/result.fits has changed."]
+
+
 @pytest.mark.parametrize("edited", [None, "tool/start.sh", "tool/steps.sh", "tool/settings.ini"])
 def test_an_external_program_counts_with_the_files_that_it_names(edited):
     Path("tool").mkdir()
