@@ -12,7 +12,6 @@ from darksignal_cli.errors import CorrectorError, InputError
 from darksignal_cli.experiments.execution.checkpoints import Checkpoints
 from darksignal_cli.experiments.execution.cluster import Cluster
 from darksignal_cli.experiments.execution.crew import Crew, WorkerLost
-from darksignal_cli.experiments.execution.files import numerical_versions
 from darksignal_cli.experiments.execution.parcel import Parcel
 from darksignal_cli.experiments.execution.tracing import Usage, tracer
 from darksignal_cli.experiments.execution.tuning import one_thread, return_freed_memory
@@ -154,7 +153,7 @@ class Pool(Generic[Shared]):
 
     def _elsewhere(self, task: Any, items: dict[int, Any], jobs: int) -> Generator[tuple[int, Any, Usage | None]]:
         if isinstance(self._workers, Cluster):
-            calls = {number: pack_call(task, item, numerical_versions()) for number, item in items.items()}
+            calls = {number: pack_call(task, item, self._workers.versions) for number, item in items.items()}
             replies = self._workers.run_all(self._parcel, calls)
         else:
             calls = {number: pack_call(task, item) for number, item in items.items()}

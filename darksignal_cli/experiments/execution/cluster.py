@@ -17,6 +17,7 @@ from typing import Any
 from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.execution.crew import Crew, WorkerLost
 from darksignal_cli.experiments.execution.parcel import Parcel
+from darksignal_cli.experiments.execution.versions import Versions
 
 CONNECT_SECONDS = 10
 CHECK_SECONDS = 5
@@ -31,6 +32,7 @@ class Cluster:
         except ImportError:
             raise InputError("--scheduler needs dask.distributed: pip install 'darksignal-cli[cluster]'.") from None
         self._address, self._notify, self._run = address, notify, uuid.uuid4().hex
+        self.versions = Versions.here()
         self._sent: tuple[str, Any] = ("", None)
         if ":" not in address:
             raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}.")

@@ -12,8 +12,6 @@ PACKAGE = Path(__file__).parents[2]
 SYSTEM_FOLDERS = ("/proc", "/sys", "/dev")
 # Larger files are known by their size and times, which any write changes.
 MAX_HASHED_BYTES = 2**24
-# The libraries that DarkSignal's own numbers pass through.
-NUMERICAL_LIBRARIES = ("numpy", "scipy", "ducc0", "scikit-learn", "lightgbm")
 
 
 def is_users(path: str) -> bool:
@@ -45,15 +43,6 @@ def installation_digest() -> str:
         (info.name, file_digest(str(info / "RECORD"))) for folder in sys.path for info in Path(folder).glob("*.*-info")
     }
     return hashlib.sha256(repr((sys.version, code_digest(), sorted(map(repr, packages)))).encode()).hexdigest()
-
-
-@cache
-def numerical_versions() -> dict[str, str]:
-    """What another machine must match to give the same numbers."""
-    from importlib.metadata import version
-
-    own = {"Python": "{}.{}".format(*sys.version_info), "DarkSignal's source": code_digest()[:12]}
-    return own | {name: version(name) for name in NUMERICAL_LIBRARIES}
 
 
 @lru_cache(2**14)

@@ -15,11 +15,10 @@ from typing import Any
 
 import cloudpickle
 
-from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.execution.files import numerical_versions
 from darksignal_cli.experiments.execution.parcel import unpack
 from darksignal_cli.experiments.execution.tracing import Usage, tracer
 from darksignal_cli.experiments.execution.tuning import keep_freed_memory, one_thread
+from darksignal_cli.experiments.execution.versions import Versions
 
 # How long a task has to remove its temporary files and stop its programs.
 GRACE_SECONDS = 1.0
@@ -37,7 +36,7 @@ class _Stopped(BaseException):
     """Unwinds a task that is no longer wanted."""
 
 
-def pack_call(task: Any, item: Any, versions: dict[str, str] | None = None) -> bytes:
+def pack_call(task: Any, item: Any, versions: Versions | None = None) -> bytes:
     """`versions` are those that the worker must have, if it is on another machine."""
     return pickle.dumps((versions, cloudpickle.dumps((task, item))))
 
@@ -70,13 +69,17 @@ def _answer(connection: Connection) -> None:
                 parcel = recv_handle(connection)
             versions, call = pickle.loads(connection.recv_bytes())
             try:
-                _check_versions(versions)
+                if versions:
+                    versions.check()
                 if parcel is not None:
                     shared = unpack(parcel)
                     parcel = None
                 task, item = pickle.loads(call)
                 with one_thread(), tracer().task():
                     output = task(shared, item)
+                # Again, for what the task imported.
+                if versions:
+                    versions.check()
                 reply = cloudpickle.dumps(Reply(output, tracer().usage()))
             except _Stopped:
                 return
@@ -84,15 +87,6 @@ def _answer(connection: Connection) -> None:
                 reply = _failure(error)
             sys.stdout.flush()
             connection.send_bytes(reply)
-
-
-def _check_versions(wanted: dict[str, str] | None) -> None:
-    for name, version in (wanted or {}).items():
-        if (found := numerical_versions()[name]) != version:
-            raise InputError(
-                f"{name} is {found} on a worker and {version} here, so their numbers could differ. "
-                "Start the workers from this environment."
-            )
 
 
 def _failure(error: BaseException) -> bytes:

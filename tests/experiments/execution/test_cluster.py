@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import darksignal_cli as ds
-from darksignal_cli.experiments import runner as runner_module
 from darksignal_cli.experiments.execution import cluster
 
 # With the file `armed`, its twentieth call kills the dask worker that it runs under.
@@ -91,15 +90,19 @@ def test_a_cluster_gives_the_local_numbers_though_a_worker_is_killed_and_follows
     assert process(*CONTROLS, "--scheduler", address).json["verdict"] == "FAIL"
 
 
-def test_failures_on_a_worker_keep_their_meaning(two_workers, monkeypatch):
+def test_failures_on_a_worker_keep_their_meaning(two_workers):
     with ds.Runner.open(scheduler=two_workers[0]) as runner:
         pool = runner.share(None, "mine")
         with pytest.raises(ZeroDivisionError):
             pool.map(lambda _, item: 1 / item, [0], "")
         with pytest.raises(ds.CorrectorError, match="'mine'"):
             pool.map(lambda *_: os._exit(1), [0], "")
-        monkeypatch.setattr(runner_module, "numerical_versions", lambda: {"numpy": "0.1"})
-        with pytest.raises(ds.InputError, match=r"numpy is \S+ on a worker and 0.1 here"):
+        runner.workers.versions.packages["tblib"]["tblib"] = "0.1"
+        assert pool.map(lambda *_: 0, [0], "") == [0]
+        with pytest.raises(ds.InputError, match=r"tblib is \S+ on a worker and 0.1 here"):
+            pool.map(lambda *_: __import__("tblib").__name__, [0], "")
+        runner.workers.versions.own["DarkSignal's source"] = "edited"
+        with pytest.raises(ds.InputError, match="DarkSignal's source is"):
             pool.map(lambda *_: 0, [0], "")
 
 
