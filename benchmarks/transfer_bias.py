@@ -18,7 +18,7 @@ from darksignal_cli.core.seeds import stream
 from darksignal_cli.experiments.scene import Scene
 from darksignal_cli.simulation.responses import RESPONSES, standardised_templates
 
-SEED, MOCKS, NSIDE = 31415, 400, 64
+SEED, MOCKS, FRESH_MOCKS, NSIDE = 31415, 2000, 200, 64
 EDGES = [2, 4, 7, 10, 16, 30, 60, 129]
 
 
@@ -68,7 +68,7 @@ def on_fresh_mocks(inputs: ds.Inputs, method: str, form: str) -> None:
         return in_bands(footprint, hp.anafast(full_sky(footprint, values - values.mean()), lmax=2 * NSIDE, iter=0))
 
     exported = ds.transfer(ds.Inputs(footprint, observe(0).survey), method, edges=EDGES, seed=SEED)
-    clean, corrected = np.zeros((2, MOCKS // 2, len(EDGES) - 1))
+    clean, corrected = np.zeros((2, FRESH_MOCKS, len(EDGES) - 1))
     for index in range(len(clean)):
         world = observe(index + 1)
         clean[index] = spectrum(world.signal + world.noise)
