@@ -41,6 +41,7 @@ class Document:
     headline: str
     sections: Sequence[Section]
     verdict: Verdict | None = None
+    scope: str = "the angular clustering of one sample. It says nothing of P(k) multipoles or cross-correlations"
 
 
 def printable(text: str) -> str:

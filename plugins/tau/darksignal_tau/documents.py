@@ -26,6 +26,8 @@ FLAGS = {
 }
 ERRORS_CAPTION = "Nine boxes in ten should lie in the band. Each panel has its own scale."
 
+SCOPE = "an estimator of τ, on cubes like those that it was trained and tested on"
+
 
 def reproduction_figures(result: Reproduction) -> dict[str, Figure]:
     """By file name."""
@@ -94,7 +96,7 @@ def prediction_document(result: Predictions) -> Document:
         Table("Estimates", ["Cube", "τ", "Low", "High", "Novelty", "Flag"], rows, caption),
         Notes("Flags", [f"{flag} ({counts[flag]:,}): {meaning}." for flag, meaning in FLAGS.items() if counts[flag]]),
     ]
-    return Document(headline, sections, None if result.trusted else Verdict.INCONCLUSIVE)
+    return Document(headline, sections, None if result.trusted else Verdict.INCONCLUSIVE, SCOPE)
 
 
 def _graded(result: Graded, sections: Sequence[Section]) -> Document:
@@ -103,7 +105,7 @@ def _graded(result: Graded, sections: Sequence[Section]) -> Document:
         for verdict, title in ((Verdict.FAIL, "Broken gates"), (Verdict.INCONCLUSIVE, "Undecided gates"))
     ]
     closing = [Notes("Not tested", result.not_tested), Notes("Inputs", result.inputs.notes)]
-    return Document(result.reason, [*sections, *gates, *closing], result.verdict)
+    return Document(result.reason, [*sections, *gates, *closing], result.verdict, SCOPE)
 
 
 def _training_figures(studies: Sequence[Trained]) -> dict[str, Figure]:

@@ -1,0 +1,36 @@
+# The public names. __init__.py reads this file, and imports each one on first use.
+from .core.corrector import Corrector, corrector
+from .core.inputs import Inputs
+from .core.results import Estimate, Verdict
+from .core.spectrum import Spectrum
+from .core.survey import Footprint, Survey, World
+from .errors import CorrectorError, InputError
+from .experiments.audit.verdict import audit
+from .experiments.conformance import check_corrector
+from .experiments.controls.gates import Gates
+from .experiments.controls.verdict import controls
+from .experiments.correct import correct
+from .experiments.crossfit import crossfit
+from .experiments.decompose import decompose
+from .experiments.detached import export_mocks, grade_export
+from .experiments.inject import inject
+from .experiments.inspection import inspect_file
+from .experiments.object_weights import write_object_weights
+from .experiments.regions.verdict import grade_parts
+from .experiments.runner import Runner
+from .experiments.saved_model import SavedModel, evaluate
+from .experiments.simulate import simulate
+from .experiments.transfer.measure import transfer
+from .io.load import load, load_bins
+from .io.spectrum import read_spectrum
+from .methods.method import Method
+from .methods.registry import list_methods
+from .simulation.flat_world import FlatWorld
+from .simulation.matched_sky import Assumptions
+
+from .experiments.case_study.compare import case_study
+from .experiments.case_study.desi import load_desi
+from .experiments.ensemble import ensemble
+from .experiments.study.run import study
+
+__all__ = ["Assumptions", "Corrector", "CorrectorError", "Estimate", "FlatWorld", "Footprint", "Gates", "InputError", "Inputs", "Method", "Runner", "SavedModel", "Spectrum", "Survey", "Verdict", "World", "audit", "check_corrector", "controls", "correct", "corrector", "crossfit", "decompose", "evaluate", "export_mocks", "grade_export", "grade_parts", "inject", "inspect_file", "list_methods", "load", "load_bins", "read_spectrum", "simulate", "transfer", "write_object_weights", "case_study", "ensemble", "load_desi", "study", ]
