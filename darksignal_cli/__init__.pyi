@@ -6,6 +6,8 @@ from .core.spectrum import Spectrum
 from .core.survey import Footprint, Survey, World
 from .errors import CorrectorError, InputError
 from .experiments.audit.verdict import audit
+from .experiments.case_study.compare import case_study
+from .experiments.case_study.desi import load_desi
 from .experiments.conformance import check_corrector
 from .experiments.controls.gates import Gates
 from .experiments.controls.verdict import controls
@@ -13,6 +15,7 @@ from .experiments.correct import correct
 from .experiments.crossfit import crossfit
 from .experiments.decompose import decompose
 from .experiments.detached import export_mocks, grade_export
+from .experiments.ensemble import ensemble
 from .experiments.inject import inject
 from .experiments.inspection import inspect_file
 from .experiments.object_weights import write_object_weights
@@ -20,6 +23,7 @@ from .experiments.regions.verdict import grade_parts
 from .experiments.runner import Runner
 from .experiments.saved_model import SavedModel, evaluate
 from .experiments.simulate import simulate
+from .experiments.study.run import study
 from .experiments.transfer.measure import transfer
 from .io.load import load, load_bins
 from .io.spectrum import read_spectrum
@@ -28,9 +32,45 @@ from .methods.registry import list_methods
 from .simulation.flat_world import FlatWorld
 from .simulation.matched_sky import Assumptions
 
-from .experiments.case_study.compare import case_study
-from .experiments.case_study.desi import load_desi
-from .experiments.ensemble import ensemble
-from .experiments.study.run import study
-
-__all__ = ["Assumptions", "Corrector", "CorrectorError", "Estimate", "FlatWorld", "Footprint", "Gates", "InputError", "Inputs", "Method", "Runner", "SavedModel", "Spectrum", "Survey", "Verdict", "World", "audit", "check_corrector", "controls", "correct", "corrector", "crossfit", "decompose", "evaluate", "export_mocks", "grade_export", "grade_parts", "inject", "inspect_file", "list_methods", "load", "load_bins", "read_spectrum", "simulate", "transfer", "write_object_weights", "case_study", "ensemble", "load_desi", "study", ]
+__all__ = [
+    "Assumptions",
+    "Corrector",
+    "CorrectorError",
+    "Estimate",
+    "FlatWorld",
+    "Footprint",
+    "Gates",
+    "InputError",
+    "Inputs",
+    "Method",
+    "Runner",
+    "SavedModel",
+    "Spectrum",
+    "Survey",
+    "Verdict",
+    "World",
+    "audit",
+    "case_study",
+    "check_corrector",
+    "controls",
+    "correct",
+    "corrector",
+    "crossfit",
+    "decompose",
+    "ensemble",
+    "evaluate",
+    "export_mocks",
+    "grade_export",
+    "grade_parts",
+    "inject",
+    "inspect_file",
+    "list_methods",
+    "load",
+    "load_bins",
+    "load_desi",
+    "read_spectrum",
+    "simulate",
+    "study",
+    "transfer",
+    "write_object_weights",
+]

@@ -94,7 +94,7 @@ def _checked_keys(path: Path, content: dict[str, Any]) -> dict[str, Any]:
         "inputs": ["data", "weights", "data_column", "kind", "fitted_on_these_templates", *reading],
         "regions": ["by", "bin_columns", *by_bin],
         "method": ["name", "params", "crossfit", "folds", "clip"],
-        "mocks": ["max", "seed", "jobs", *_names(SkyOptions)],
+        "mocks": ["max", "seed", "jobs", "scheduler", *_names(SkyOptions)],
         "gates": ["lmin", "lmax", "debiased", "allow_inconclusive", *_names(ds.Gates)],
         "outputs": [*OUTPUT_FILES, "blind"],
     }

@@ -56,7 +56,8 @@ class ContaminationOptions:
         Option(
             metavar="FAMILY",
             help="none, linear, nonlinear, artefacts or half-unmodelled. On a flat world also stripes and "
-            "depth-multiplicative; with DATA also fitted, the default there.",
+            "depth-multiplicative; for counts also additive, whose --amplitude is its mean share; "
+            "with DATA also fitted, the default there.",
         ),
     ] = None
     amplitude: Annotated[float | None, Option(help="The contamination's s.d. Flat default: 1.5.")] = None

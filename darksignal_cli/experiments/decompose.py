@@ -12,7 +12,7 @@ from darksignal_cli.core.survey import World
 from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.runner import Runner, one_thread
 from darksignal_cli.experiments.scene import Scene, Source, check_mocks
-from darksignal_cli.geometry.bands import Band
+from darksignal_cli.geometry.bands import Band, log_bands
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.methods.method import Method, MethodLike, as_method
@@ -20,7 +20,6 @@ from darksignal_cli.metrics.band_response import BandResponse, BandResult, band_
 from darksignal_cli.metrics.decomposition import Decomposition, Transfer, block_grams, estimate, split_gram
 from darksignal_cli.metrics.jackknife import Jackknife, Sums, leave_one_out, pooled
 from darksignal_cli.metrics.ranking import aggregate_loss
-from darksignal_cli.metrics.scale_transfer import transfer_bands
 from darksignal_cli.metrics.structure import aperture_flux, pair_products
 from darksignal_cli.simulation.flat_world import FlatWorld
 from darksignal_cli.simulation.matched_sky import Assumptions
@@ -93,7 +92,7 @@ def decompose(
     """
     check_mocks(mocks)
     scene = Scene.of(source, assume, seed)
-    bands = transfer_bands(scene.footprint.geometry)
+    bands = log_bands(scene.footprint.geometry)
     stored, corrected = (scene.inputs.world, scene.inputs.corrected) if scene.inputs else (None, None)
     if corrected is not None:
         if stored is None or method is not None:

@@ -39,9 +39,12 @@ def gate_bands(geometry: Geometry, lmin: int | None = None, lmax: int | None = N
 
 
 def log_bands(geometry: Geometry, count: int = 12, min_modes: float = 4) -> tuple[Band, ...]:
-    """Up to `count` logarithmic bands over every resolved scale."""
-    edges = np.unique(np.geomspace(geometry.min_scale, geometry.max_scale + 1, count + 1).round().astype(int))
-    return merged_bands(geometry, edges.tolist(), min_modes)
+    """`count` bands, as nearly logarithmic as whole-number edges allow. Any with too few modes are merged."""
+    edges, stop = [geometry.min_scale], geometry.max_scale + 1
+    while edges[-1] < stop:
+        remaining = count + 1 - len(edges)
+        edges.append(max(edges[-1] + 1, round(edges[-1] * (stop / edges[-1]) ** (1 / remaining))))
+    return merged_bands(geometry, edges, min_modes)
 
 
 def merged_bands(geometry: Geometry, edges: Sequence[int], min_modes: float) -> tuple[Band, ...]:

@@ -19,7 +19,7 @@ from darksignal_cli.io.regions import region_members
 from darksignal_cli.io.regrid import Regrid, check_compatible, resized
 from darksignal_cli.io.templates import TemplateFiles, TemplateStack, check_data_is_no_template, informative_templates
 from darksignal_cli.io.weights import WeightFile
-from darksignal_cli.io.world import stored_world
+from darksignal_cli.io.world import NOISE_SCALE, is_world, stored_world
 
 MIN_PIXELS = 100
 MIN_PIXELS_PER_TEMPLATE = 10
@@ -152,6 +152,9 @@ def _with_data(inputs: Inputs, data: DataMap, geometry: Grid) -> Inputs:
     if np.ptp(values) == 0:
         raise InputError(f"{data.maps.name}: {data.column} is {values[0]:g} in every pixel that the maps share.")
     footprint, noise = data.with_shot_noise(inputs.footprint, geometry)
+    if is_world(data.maps) and NOISE_SCALE in data.maps.columns:
+        scale = Regrid(data.maps.geometry, geometry).mean(data.maps.columns[NOISE_SCALE], data.coverage)
+        footprint = replace(footprint, noise_scale=scale)
     survey = data.survey(footprint, values)
     for same in (values, survey.values):
         check_data_is_no_template(footprint.templates, footprint.template_names, same, data.maps.name)

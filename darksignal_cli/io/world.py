@@ -12,6 +12,7 @@ from darksignal_cli.io.maps import Grid, MapSet
 from darksignal_cli.io.regrid import Regrid
 
 TEMPLATE_PREFIX = "T_"
+NOISE_SCALE = "NOISE_SCALE"
 TRUTH_COLUMNS = ("SIGNAL", "CONTAMINATION", "NOISE")
 
 
@@ -29,6 +30,8 @@ def write_world(path: Path, world: World, noise: float, cards: Mapping[str, Any]
     columns |= dict(zip(TRUTH_COLUMNS, (world.signal, world.contamination, world.noise), strict=True))
     if world.selection is not None:
         columns["SELECTION"] = world.selection
+    if survey.footprint.noise_scale is not None:
+        columns[NOISE_SCALE] = survey.footprint.noise_scale
     columns |= {TEMPLATE_PREFIX + name: survey.templates[:, i] for i, name in enumerate(survey.template_names)}
     write_fits(path, survey.geometry, columns, {"DSKIND": "world", "DSNOISE": noise, **cards})
 

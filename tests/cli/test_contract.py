@@ -101,6 +101,13 @@ def test_a_stored_world_reads_back_and_a_map_corrected_elsewhere_decomposes_alik
     assert elsewhere["transfer"]["total"] == pytest.approx(here["transfer"]["total"])
 
 
+def test_a_stored_world_keeps_its_uneven_noise(tmp_path):
+    drawn = ds.simulate(ds.FlatWorld(size=32, depth_noise=0.5))
+    drawn.write(tmp_path / "world.fits")
+    stored = ds.load(tmp_path / "world.fits").footprint
+    np.testing.assert_allclose(stored.noise_scale, drawn.world.survey.footprint.noise_scale)
+
+
 def test_users_names_stay_text(cli, small, tmp_path):
     odd = tmp_path / "[bold]it's é.fits"
     odd.write_bytes(small.counts_path.read_bytes())

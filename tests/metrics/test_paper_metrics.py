@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import darksignal_cli as ds
+from darksignal_cli.geometry.bands import log_bands
 from darksignal_cli.metrics.decomposition import split_gram
 from darksignal_cli.metrics.ranking import naive_transfer
-from darksignal_cli.metrics.scale_transfer import scale_transfer, transfer_bands
+from darksignal_cli.metrics.scale_transfer import scale_transfer
 from darksignal_cli.metrics.statistics import bootstrap_mean, bootstrap_statistic, holm, kendall_w, wilcoxon_p
 from darksignal_cli.metrics.structure import aperture_flux, pair_products
 from darksignal_cli.simulation.flat_signals import SIGNALS
@@ -59,7 +60,7 @@ def test_decompose_reports_events_and_twelve_bands(cli):
 @pytest.mark.parametrize("size", [32, 64, 128])
 def test_scale_transfer_recovers_a_planted_filter(size):
     world = ds.FlatWorld(size=size).draw(0)
-    bands = transfer_bands(world.survey.geometry)
+    bands = log_bands(world.survey.geometry)
     k = np.hypot(*np.meshgrid(*[np.fft.fftfreq(size) * size] * 2))
     gains = np.linspace(0.1, 1.2, 12)
     planted = gains[np.searchsorted([band.high for band in bands[:-1]], k, side="right")]

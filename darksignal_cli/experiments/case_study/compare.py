@@ -16,7 +16,7 @@ from darksignal_cli.experiments.inject import BandTransfer, inject
 from darksignal_cli.experiments.runner import Runner
 from darksignal_cli.experiments.scene import Scene, Source, check_mocks
 from darksignal_cli.experiments.stamp import provenance_cards
-from darksignal_cli.geometry.bands import Band
+from darksignal_cli.geometry.bands import Band, log_bands
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.io.fits import write_fits
 from darksignal_cli.io.output import check_outputs
@@ -25,7 +25,6 @@ from darksignal_cli.methods.method import Method, MethodLike
 from darksignal_cli.metrics.band_response import band_power
 from darksignal_cli.metrics.decomposition import Transfer
 from darksignal_cli.metrics.jackknife import Jackknife, leave_one_out
-from darksignal_cli.metrics.scale_transfer import transfer_bands
 from darksignal_cli.simulation.matched_sky import Assumptions
 from darksignal_cli.simulation.sky import SkySummary
 
@@ -92,7 +91,7 @@ def case_study(
         raise InputError(f"--rho must be between 0 and 1, not {', '.join(f'{rho:g}' for rho in rhos)}.")
     scene, named, runner = Scene.of(source, assume, seed), lineup(methods), runner or Runner()
     survey, sky = observed_survey(scene), scene.sky.summary()
-    bands = transfer_bands(survey.geometry)
+    bands = log_bands(survey.geometry)
     pairs = {label: (method, replace(method, crossfit="blocks")) for label, method in named.items()}
     pool = runner.share((survey, seed), ", ".join(named))
     fits = pool.map(_correct, [each for pair in pairs.values() for each in pair], "Correcting")

@@ -15,11 +15,12 @@ from darksignal_cli.experiments.decompose import measure_structure
 from darksignal_cli.experiments.ensemble import MEMBERS, PANEL, Scatter, member_map
 from darksignal_cli.experiments.runner import one_thread
 from darksignal_cli.experiments.study.plan import Run
+from darksignal_cli.geometry.bands import log_bands
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.method import Method
 from darksignal_cli.metrics.decomposition import Decomposition, split_gram
 from darksignal_cli.metrics.ranking import aggregate_loss, naive_transfer
-from darksignal_cli.metrics.scale_transfer import SMALL_SCALES_FROM, scale_transfer, transfer_bands
+from darksignal_cli.metrics.scale_transfer import SMALL_SCALES_FROM, scale_transfer
 from darksignal_cli.simulation.flat_world import FlatWorld
 
 METRICS = (
@@ -66,7 +67,7 @@ def _measure(run: Run) -> dict[str, Any]:
         world = run.world.draw(run.seed, run.replicate)
         correction = method.correct(world, seed)
     survey, corrected = world.survey, correction.corrected
-    bands = transfer_bands(survey.geometry)
+    bands = log_bands(survey.geometry)
     by_scale = scale_transfer(world, corrected, bands)
     large = np.array([band.high <= SMALL_SCALES_FROM for band in bands])
     residual, total = squared_errors(survey, correction.prediction).sum(axis=1)
