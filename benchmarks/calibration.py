@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from weight_families import HIDDEN, PICKED_SUPPLIED, QUICK, SLOW, with_picked_templates
+from weight_families import HIDDEN, METHODS, PICKED_SUPPLIED, QUICK, SLOW, with_picked_templates
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import child_seed, stream
@@ -41,7 +41,6 @@ SLOW_WORLDS, HIDDEN_WORLDS, PICKED_WORLDS = 3, 4, 1
 # Failing a slow corrector takes 80 fits, so only these get the controls, in the first two settings.
 SLOW_CONTROLS = ("boosting, 30 × 4 leaves", "boosting, 200 × 31 leaves", "boosting, 60 × 8, block folds")
 NO_CONTROLS = ("true", HIDDEN, PICKED_SUPPLIED)
-METHODS = QUICK | SLOW
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +146,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds catwise/ and desi-lrg/")
     parser.add_argument("results", type=Path)
-    parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--worlds", type=int, default=9)
+    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--worlds", type=int, default=12)
     parser.add_argument("--settings", type=int, default=len(SETTINGS))
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()

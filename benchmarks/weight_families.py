@@ -86,3 +86,4 @@ SLOW = {
     "network, 48 × 2": ds.Method("mlp", {"epochs": 20}),
     "network, 16 × 2, block folds": _blocks("mlp", {"width": 16, "epochs": 8}),
 }
+METHODS = QUICK | SLOW

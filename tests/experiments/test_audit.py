@@ -138,6 +138,15 @@ def test_wrong_weights_fail_with_the_data(mock, second_tier, make, cause):
     assert cause in finding.reason
 
 
+def test_a_sky_too_noisy_to_reveal_contamination_does_not_pass(small):
+    world = ds.simulate(small.load(), assume=ds.Assumptions(density=3, contamination="none")).world
+    inputs = ds.Inputs(world.survey.footprint, world.survey)
+    assumed = ds.Assumptions(signal_sd=0.03)
+    assert (
+        ds.audit(with_weights(inputs, ds.correct(inputs).weights), assume=assumed, mocks=32).verdict == "INCONCLUSIVE"
+    )
+
+
 def test_boosting_is_high_risk_then_fails_and_its_transfer_is_estimated(mock, second_tier):
     boosted = ds.correct(mock, "gbm")
     alone = ds.audit(with_weights(mock, boosted.weights, data=False))

@@ -69,8 +69,8 @@ def from_data(evidence: DataEvidence, gates: Sequence[GateResult], weights: Weig
     if not pending:
         return Finding(
             Verdict.PASS,
-            f"no trend is left or flattened, and in every band the data exclude erasure above "
-            f"{limits.max_unproved_deficit:g} and added power above {limits.max_unproved_added_power:g}.",
+            f"no trend is left or flattened, and in every band erasure above {limits.max_unproved_deficit:g} is "
+            f"excluded and the false power that the data can reveal is below {limits.max_unproved_added_power:g}.",
         )
     cause = "one sky cannot settle it"
     if weights.remainder in ("unclear", "unexplained") and not evidence.fits_noise:

@@ -42,6 +42,10 @@ class NullMocks:
     reference_transfer_error: Array
     linear_transfer: Array
     reference_added_excess: Array
+    """What the reference adds beyond linear regression, or may miss if that is more.
+
+    Contamination no stronger than the noise in a linear fit is invisible to any test of this sky.
+    """
     reference_error: tuple[Gamma, ...]
     """In each band, the power by which the reference differs from perfect weights, over the signal's."""
 
@@ -73,7 +77,7 @@ class NullMocks:
             own.transfer.value,
             (own.transfer - linear.transfer).error,
             linear.transfer.value,
-            np.maximum(own.added_power.value - linear.added_power.value, 0),
+            np.maximum(own.added_power.value - linear.added_power.value, linear.added_power.value),
             tuple(map(Gamma.of, (powers @ difference @ difference / signal).T)),
         )
 

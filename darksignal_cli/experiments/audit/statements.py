@@ -46,6 +46,8 @@ class Statements:
         if self.data and not self.graded:
             erasure, added = self.limits.max_unproved_deficit, self.limits.max_unproved_added_power
             lines.append(f"Erasure below {erasure:g}, and added power below {added:g} of the signal's.")
+        if self.data:
+            lines.append("Contamination too weak for this sky to reveal, which the default corrector misses too.")
         if self.weights.lost_variance > 0:
             lines.append(
                 f"The weights' variation within the pixels audited: a variance of {self.weights.lost_variance:.2g}."
