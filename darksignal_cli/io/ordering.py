@@ -88,7 +88,8 @@ def _more_clustered_ordering(nside: int, pixels: Index, rows: Index, columns: di
                 (np.searchsorted(ladder, values[rows[found]]) - middle) * present, axis=1
             )
         worse, better = sorted(products, key=lambda ordering: products[ordering].mean())
-        gain = products[better] - products[worse]
+        # Neighbours that anticorrelate under one ordering are no sign of clustering under the other.
+        gain = products[better] - products[worse] * (products[worse].mean() > 0)
         # Each pair of neighbours is counted from both ends.
         significant = gain.mean() > CLUSTERING_SIGMAS * gain.std() * np.sqrt(2 / len(sample))
         if len(sample) >= 100 and significant and products[better].mean() > FAR_MORE_CLUSTERED * products[worse].mean():

@@ -25,7 +25,7 @@ def grade(
     from darksignal_cli.experiments.detached import export_files
     from darksignal_cli.reports.controls import controls_document
 
-    with session(RunOptions(jobs=1, json_path=json_path), reporting=reporting) as running:
+    with session(RunOptions(jobs=1, checkpoints="none", json_path=json_path), reporting=reporting) as running:
         running.protect(None, gates, *export_files(folder))
         result = ds.grade_export(
             folder, gates=gates, mocks=mocks, lmin=lmin, lmax=lmax, debiased=debiased, runner=running.runner

@@ -18,6 +18,9 @@ def run(
     context: typer.Context,
     config: Annotated[Path, typer.Argument(help="See `darksignal new config`.")] = Path("audit.toml"),
     jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A dask scheduler to run on.")] = None,
+    checkpoints: Annotated[str | None, typer.Option(metavar="DIR|none", help="Where an unfinished run waits.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an unfinished run.")] = False,
     json_path: Json = None,
 ) -> None:
     """Run the audit or the controls that a config file describes."""
@@ -31,6 +34,12 @@ def run(
     application: Any = context.find_root().command
     command = application.commands[settings.command]
     words = settings.arguments({name: option for option in command.params for name in option.opts})
+    if checkpoints is not None:
+        words.insert(0, f"--checkpoints={checkpoints if checkpoints == 'none' else Path(checkpoints).absolute()}")
+    if scheduler is not None:
+        words.insert(0, f"--scheduler={scheduler}")
+    if fresh:
+        words.insert(0, "--fresh")
     # From its own folder, every path in the file is relative to it: the method's module and program too.
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(file.parent):
         check_outputs([path for path in settings.outputs if str(path) != "-"], [file])

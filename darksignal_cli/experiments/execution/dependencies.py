@@ -39,7 +39,12 @@ class Dependencies:
         self._written: frozenset[str] = frozenset()
         self._methods: list[Method] = []
 
-    def add_methods(self, methods: Iterable[Method]) -> None:
+    @property
+    def files(self) -> frozenset[str]:
+        return frozenset(self._found)
+
+    def add_methods(self, methods: Iterable[Method], known_files: Iterable[Path] = ()) -> None:
+        self._add(map(str, known_files))
         for method in methods:
             if not any(method is known for known in self._methods):
                 self._methods.append(method)

@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import json
 import os
-import shlex
 import subprocess
 import sys
 import uuid
@@ -13,6 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from darksignal_cli.experiments.execution.dependencies import CODE_SUFFIXES, Dependencies, Untraceable
+from darksignal_cli.experiments.execution.files import file_digest
 from darksignal_cli.methods.method import Method
 from darksignal_cli.methods.registry import ENTRY_POINT_GROUP
 from darksignal_cli.simulation.flat_world import FlatWorld
@@ -45,12 +46,16 @@ def code_version(method: Method) -> str:
     """DarkSignal's version, with a digest of any of the user's files behind the method, so that an edit reruns it."""
     version = metadata.version(DISTRIBUTION)
     files = set() if is_built_in(method) else _source_files(method)
-    if not (files or is_built_in(method)):
-        # An object made at a prompt has no file, so no earlier result can be trusted to be its own.
-        return f"{version}+{uuid.uuid4().hex[:12]}"
-    files |= _command_files(method.params.get("command", []))
-    digest = hashlib.sha256(b"".join(sorted(path.read_bytes() for path in files))).hexdigest()[:12]
-    return f"{version}+{digest}" if files else version
+    # An object made at a prompt has no file, so no earlier result can be trusted to be its own.
+    if files or is_built_in(method):
+        with contextlib.suppress(Untraceable):
+            dependencies = Dependencies()
+            dependencies.add_methods([method], files)
+            # Other files that the code names may be its own outputs, which would rerun it every time.
+            code = (path for path in dependencies.files if path.endswith(CODE_SUFFIXES) or os.access(path, os.X_OK))
+            digests = sorted(str(file_digest(path)) for path in code)
+            return f"{version}+{hashlib.sha256(''.join(digests).encode()).hexdigest()[:12]}" if digests else version
+    return f"{version}+{uuid.uuid4().hex[:12]}"
 
 
 def _is_ours(function: Any) -> bool:
@@ -66,11 +71,3 @@ def _source_files(method: Method) -> set[Path]:
         modules += registered or [name.rpartition(":" if ":" in name else ".")[0].removesuffix(".py")]
     paths = (getattr(sys.modules.get(module), "__file__", None) for module in modules)
     return {Path(path) for path in paths if path and os.path.isfile(path)}
-
-
-def _command_files(command: Any) -> set[Path]:
-    """The scripts that an external program's command names."""
-    with contextlib.suppress(ValueError, TypeError):
-        words = shlex.split(command) if isinstance(command, str) else command
-        return {Path(word) for word in words if os.path.isfile(word)}
-    return set()

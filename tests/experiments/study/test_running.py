@@ -123,6 +123,14 @@ def test_editing_an_estimator_or_a_script_changes_its_runs(folder):
     assert not set(before) & set(map(code_version, methods))
 
 
+def test_editing_an_imported_module_changes_the_runs_too(folder):
+    Path("study_helper.py").write_text("SHARE = 1")
+    Path("study_methods.py").write_text("def fit(train, target, seed):\n    import study_helper\n")
+    before = code_version(ds.Method("study_methods:fit"))
+    Path("study_helper.py").write_text("SHARE = 0.5")
+    assert code_version(ds.Method("study_methods:fit")) != before
+
+
 def test_errors_and_crashes_are_recorded_and_the_rest_runs_alike_on_any_jobs(process, folder):
     Path("sizes.toml").write_text('seeds = 1\nmethods = ["linear"]\n[slices.size]\nvary.size = [16, 17, 18, 19]')
     ran = process("study", "sizes.toml", "--out", "out", "--method", "study_methods:flaky", "--jobs", 2)
