@@ -46,9 +46,10 @@ def control_sections(result: Controls) -> list[Section]:
                 clean.append((*start, added, interval(row.power_bias)))
             else:
                 contaminated.append((*start, interval(row.leftover_power)))
+    stopped = "The run stopped at the first broken gate, so others may be undecided." * (result.verdict is Verdict.FAIL)
     first = ["Control", "Band", "Transfer", "Linear"]
     return [
-        Table("Controls", ["With", "Gates", "Mocks", "Transfer", "Clean", "Removal"], overview),
+        Table("Controls", ["With", "Gates", "Mocks", "Transfer", "Clean", "Removal"], overview, stopped),
         *gate_notes(result.gates),
         *([Figure("Transfer and added power by scale", partial(_draw_bands, result))] if clean else []),
         Table(
