@@ -43,8 +43,11 @@ class Spectrum:
     def scaled(self, factor: float) -> Self:
         return replace(self, power=self.power * factor)
 
+    def variance(self, geometry: Geometry) -> float:
+        return geometry.variance(self.at(geometry.scales))
+
     def with_sd(self, geometry: Geometry, sd: float) -> Self:
-        return self.scaled(sd**2 / geometry.variance(self.at(geometry.scales)))
+        return self.scaled(sd**2 / self.variance(geometry))
 
     @classmethod
     def power_law(cls, geometry: Geometry, slope: float, offset: float, cutoff: float = np.inf) -> Self:

@@ -35,6 +35,11 @@ class Footprint:
         """Each pixel's inverse noise variance, relative to a typical fully covered pixel."""
         return self.weights if self.noise_scale is None else self.weights / self.noise_scale
 
+    @property
+    def noise_power(self) -> float:
+        """The band power of noise that has unit variance in a fully covered pixel."""
+        return float(self.geometry.pixel_area * np.average(1 / self.precision, weights=self.weights**2))
+
     def subset(self, index: Index) -> Self:
         return replace(
             self,

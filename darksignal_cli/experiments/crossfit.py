@@ -84,6 +84,12 @@ def squared_errors(survey: Survey, prediction: Array) -> Array:
     return span.weights * np.array([survey.values - prediction, span.centre(survey.values)]) ** 2
 
 
+def block_errors(survey: Survey, prediction: Array) -> Array:
+    """`leave_one_out` of `squared_errors`, summed by spatial block."""
+    blocks = survey.geometry.blocks(JACKKNIFE_BLOCKS)
+    return leave_one_out(np.column_stack([np.bincount(blocks, row) for row in squared_errors(survey, prediction)]))
+
+
 def _trial(shared: tuple[Scene, Sequence[Band]], item: tuple[Method, int]) -> Sums:
     (scene, bands), (method, index) = shared, item
     world = scene.world(index)
@@ -95,6 +101,4 @@ def _trial(shared: tuple[Scene, Sequence[Band]], item: tuple[Method, int]) -> Su
 def _errors_on_data(shared: tuple[Scene, Sequence[Band]], method: Method) -> Array:
     scene = shared[0]
     assert scene.survey is not None
-    errors = squared_errors(scene.survey, method.correct(scene.survey, scene.seed).prediction)
-    blocks = scene.survey.geometry.blocks(JACKKNIFE_BLOCKS)
-    return leave_one_out(np.column_stack([np.bincount(blocks, row) for row in errors]))
+    return block_errors(scene.survey, method.correct(scene.survey, scene.seed).prediction)

@@ -18,11 +18,6 @@ from darksignal_cli.io.maps import MapSet, ReadOptions, Source
 MAP_SUFFIX = re.compile(r"\.(fits?|fts|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
 
 
-def read_source(source: Source, role: str, options: ReadOptions) -> tuple[MapSet, InputFile | None]:
-    maps = read_maps(source, role, options)
-    return maps, record_file(Path(source), role) if isinstance(source, str | PathLike) else None
-
-
 def read_maps(source: Source, role: str, options: ReadOptions) -> MapSet:
     if not isinstance(source, str | PathLike):
         maps = read_arrays(source, role, options)

@@ -70,7 +70,7 @@ def default_spectrum(geometry: Geometry, multiplicative: bool = True) -> Spectru
     shape = Spectrum.power_law(geometry, 1.3, geometry.turnover)
     if isinstance(geometry, Sphere):
         reference = Spectrum.power_law(REFERENCE_GRID, 1.3, geometry.turnover)
-        spectrum = shape.scaled(REFERENCE_SD**2 / REFERENCE_GRID.variance(reference.at(REFERENCE_GRID.scales)))
+        spectrum = shape.scaled(REFERENCE_SD**2 / reference.variance(REFERENCE_GRID))
     else:
         spectrum = shape.with_sd(geometry, REFERENCE_SD if multiplicative else 1.0)
     return replace(spectrum, origin=f"{shape.origin}, the default")

@@ -39,8 +39,7 @@ class Sky:
 
     @property
     def signal_sd(self) -> float:
-        geometry = self.footprint.geometry
-        return float(np.sqrt(geometry.variance(self.spectrum.at(geometry.scales))))
+        return float(np.sqrt(self.spectrum.variance(self.footprint.geometry)))
 
     def with_spectrum(self, spectrum: Spectrum) -> Self:
         field = LogNormalField if isinstance(self.draw_signal, LogNormalField) else GaussianField

@@ -37,7 +37,7 @@ def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = N
 
     residual = survey.values - footprint.span.project(survey.values)
     measured = band_means(geometry, bands, weighted_modes(geometry, survey.weights, [residual])[0] ** 2)
-    white = geometry.pixel_area * np.average(1 / footprint.precision, weights=survey.weights**2)
+    white = footprint.noise_power
 
     def fit_shape(shape: Spectrum) -> tuple[float, float, float, float]:
         model = band_means(geometry, bands, shape.at(geometry.mode_scales))

@@ -63,7 +63,7 @@ class NullMocks:
         powers = np.array([trial["power"] for trial in trials[:fitted]])
         own, linear = BandResponse.of(leave_one_out(powers), 2), BandResponse.of(leave_one_out(powers), 3)
         signal = band_means(geometry, bands, sky.spectrum.at(geometry.mode_scales))
-        noise = sky.noise * geometry.pixel_area * np.average(1 / footprint.precision, weights=footprint.weights**2)
+        noise = sky.noise * footprint.noise_power
         difference = np.array([-1, -1, 1, 0])
         return cls(
             scene.survey,

@@ -49,7 +49,8 @@ def smooth_part(footprint: Footprint, weights: Array) -> SmoothPart:
     linear = _best_link("linear", footprint.span, weights)
     if linear.explained > 1 - NEGLIGIBLE:
         return linear
-    standard, offered = standardised_templates(footprint), dict(_offered_terms(footprint))
+    standard = standardised_templates(footprint)
+    offered = dict(_offered_terms(footprint, standard))
     columns = np.hstack([standard, *offered.values()])
     stops = np.cumsum([standard.shape[1], *(each.shape[1] for each in offered.values())])
     groups: dict[Term, Index] = dict(zip(offered, map(np.arange, stops[:-1], stops[1:]), strict=True))
@@ -98,9 +99,9 @@ def _best_link(basis: str, span: Span, weights: Array) -> SmoothPart:
     return max(fits, key=lambda fit: fit.explained)
 
 
-def _offered_terms(footprint: Footprint) -> Iterator[tuple[Term, Array]]:
+def _offered_terms(footprint: Footprint, standard: Array) -> Iterator[tuple[Term, Array]]:
     """Squares, then products, then curves, for as many of those kinds as there is room for."""
-    standard, features = standardised_templates(footprint), prepare(footprint).features
+    features = prepare(footprint).features
     numbers = range(standard.shape[1])
     room = min(MAX_COLUMNS, MAX_ELEMENTS / len(footprint), len(footprint) / 20) - len(numbers)
     squares, curves = [Term("product", i, i) for i in numbers], [Term("curve", i) for i in numbers]
@@ -108,8 +109,10 @@ def _offered_terms(footprint: Footprint) -> Iterator[tuple[Term, Array]]:
         if (width := sum(term.width for term in kind)) <= room:
             room -= width
             for term in kind:
-                raw = standard[:, [term.feature]] * standard[:, [term.other]]
-                yield term, raw if term.kind == "product" else term.columns(features)
+                if term.kind == "product":
+                    yield term, standard[:, [term.feature]] * standard[:, [term.other]]
+                else:
+                    yield term, term.columns(features)
 
 
 def _fewest_groups(

@@ -8,7 +8,7 @@ from darksignal_cli.core.results import Verdict
 from darksignal_cli.experiments.audit.data_tier import DataEvidence
 from darksignal_cli.experiments.audit.weights_tier import WeightEvidence
 from darksignal_cli.experiments.controls.gates import Gates
-from darksignal_cli.experiments.controls.verdict import SCOPE, Controls, sky_sentence
+from darksignal_cli.experiments.controls.verdict import DEBIASED, OTHER_GATES, SCOPE, Controls, sky_sentence
 from darksignal_cli.experiments.scene import Scene
 
 NEGLIGIBLE_SD = 1e-5
@@ -78,9 +78,9 @@ class Statements:
         if self.data:
             lines.append("The templates hold no real signal, and none was picked for fitting these data.")
         if self.debiased:
-            lines.append("The analysis corrects its spectra for linear regression's forced loss (--debiased).")
+            lines.append(DEBIASED)
         if self.limits != Gates():
-            lines.append("The gates are not the default ones.")
+            lines.append(OTHER_GATES)
         return tuple(dict.fromkeys([*lines, *(self.graded.assumptions if self.graded else ())]))
 
     def next_steps(self, verdict: Verdict) -> tuple[str, ...]:

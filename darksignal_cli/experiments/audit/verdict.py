@@ -67,8 +67,7 @@ class Auditor:
 
     @property
     def signal_sd(self) -> float:
-        geometry = self.scene.footprint.geometry
-        return float(np.sqrt(geometry.variance(self.spectrum.at(geometry.scales))))
+        return float(np.sqrt(self.spectrum.variance(self.scene.footprint.geometry)))
 
     def first_tier(
         self, weights: Array, declared: bool, lost_variance: float = 0.0

@@ -10,7 +10,7 @@ from darksignal_cli.core.corrector import Correction
 from darksignal_cli.core.results import NOT_IN_JSON, Estimate, Result
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.crossfit import JACKKNIFE_BLOCKS, squared_errors
+from darksignal_cli.experiments.crossfit import block_errors
 from darksignal_cli.experiments.ensemble import Scatter, observed_survey
 from darksignal_cli.experiments.inject import BandTransfer, inject
 from darksignal_cli.experiments.runner import Runner
@@ -24,7 +24,7 @@ from darksignal_cli.methods.lineup import lineup
 from darksignal_cli.methods.method import Method, MethodLike
 from darksignal_cli.metrics.band_response import band_power
 from darksignal_cli.metrics.decomposition import Transfer
-from darksignal_cli.metrics.jackknife import Jackknife, leave_one_out
+from darksignal_cli.metrics.jackknife import Jackknife
 from darksignal_cli.simulation.matched_sky import Assumptions
 from darksignal_cli.simulation.sky import SkySummary
 
@@ -141,8 +141,5 @@ def _correct(shared: tuple[Survey, int], method: Method) -> Correction:
 
 def _variance_ratio(survey: Survey, left: Array) -> Jackknife:
     """The mean square of `left` over the map's variance, leaving out each spatial block in turn."""
-    blocks = survey.geometry.blocks(JACKKNIFE_BLOCKS)
-    sums = leave_one_out(
-        np.column_stack([np.bincount(blocks, row) for row in squared_errors(survey, survey.values - left)])
-    )
+    sums = block_errors(survey, survey.values - left)
     return Jackknife(sums[:, 0] / sums[:, 1])

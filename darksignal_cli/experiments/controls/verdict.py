@@ -17,6 +17,8 @@ from darksignal_cli.simulation.matched_sky import Assumptions
 from darksignal_cli.simulation.sky import SkySummary
 
 DEFAULT_MOCKS = 400
+OTHER_GATES = "The gates are not the default ones."
+DEBIASED = "The analysis corrects its spectra for linear regression's forced loss (--debiased)."
 SCOPE = "Anything but the angular clustering of this one sample: not P(k) multipoles, nor cross-correlations."
 
 
@@ -135,9 +137,9 @@ def _not_tested(scene: Scene, gates: Gates, scales: str | None) -> tuple[str, ..
 def _assumptions(sky: SkySummary, evidence: Evidence, gates: Gates, debiased: bool) -> tuple[str, ...]:
     lines = [sky_sentence(sky)]
     if gates not in (Gates(), Gates(paper=True)):
-        lines.append("The gates are not the default ones.")
+        lines.append(OTHER_GATES)
     if debiased:
-        lines.append("The analysis corrects its spectra for linear regression's forced loss (--debiased).")
+        lines.append(DEBIASED)
     if not any(map(is_broken, evidence.gates)) and any(map(is_thin, evidence.figures)):
         lines.append("The method behaves alike on every sky: so few mocks can miss a failure that strikes only some.")
     return tuple(lines)

@@ -90,11 +90,9 @@ def plan_study(config: StudyConfig, added: Sequence[Method], seed: int) -> Plan:
         listed = [Method(each.name, each.params, each.crossfit) for each in entries if each.name not in absent]
         if not (listed or added):
             raise InputError(f"The slice {name!r} has no method. List some under methods, or pass --method.")
-        variants = [
-            variant
-            for label, method in lineup([*listed, *added]).items()
-            for variant in _variants(label, method, codes.setdefault(label, code_version(method)), part)
-        ]
+        methods = lineup([*listed, *added])
+        codes |= {label: code_version(method) for label, method in methods.items() if label not in codes}
+        variants = [each for label, method in methods.items() for each in _variants(label, method, codes[label], part)]
         axes: Any = (config.worlds_of(name), range(part.seeds or config.seeds), variants, dict.fromkeys(part.skies))
         if sum(map(len, slices.values())) + np.prod([len(axis) for axis in axes]) > MAX_RUNS:
             raise InputError(f"With the slice {name!r} the study exceeds the limit of {MAX_RUNS:,} runs. Split it.")

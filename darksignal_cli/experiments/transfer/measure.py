@@ -104,16 +104,16 @@ def transfer(
         mocks,
         scene.contamination if response is None else "none" if measured is None else "the method's own fit",
         None if own_mocks else scene.sky.summary(),
-        _band_rows(plan, trials, changes, measured),
+        _band_rows(plan, trials, sums, changes, measured),
         tuple(RingBias(*row) for row in rings),
         tuple(map(ScaleBias, (band.low for band in scales), scale_bias.value, scale_bias.error)),
     )
 
 
 def _band_rows(
-    plan: _Plan, trials: Sequence[Sums], changes: Sequence[Jackknife], measured: Array | None
+    plan: _Plan, trials: Sequence[Sums], sums: Sums, changes: Sequence[Jackknife], measured: Array | None
 ) -> tuple[BandBias, ...]:
-    power, bias = leave_one_out([t["power"] for t in trials]), Jackknife(leave_one_out([t["bias"] for t in trials]))
+    power, bias = sums["power"], Jackknife(sums["bias"])
     response, signal = BandResponse.of(power), power[..., 0, 0]
     added = Jackknife(response.added_power.rows * signal)
     sigma = np.std([trial["power"][:, :2, :2].sum(axis=(1, 2)) for trial in trials], axis=0, ddof=1)

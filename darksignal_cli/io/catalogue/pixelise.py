@@ -97,7 +97,7 @@ def pixelise(
 
 def nearby_sums(geometry: Sphere, objects: Array, needed: int, values: Sequence[Array]) -> Array:
     """Each of `values`, summed over the smallest HEALPix parent of each pixel that holds `needed` objects."""
-    stack, nested = np.array(values), healpix_base(geometry.nside).ring2nest(geometry.pixels)
+    stack, nested = np.array(values), geometry.quadtree
     found = np.repeat(stack.sum(axis=1, keepdims=True), len(objects), axis=1)
     for level in reversed(range(geometry.nside.bit_length())):
         parents = np.unique(nested >> (2 * level), return_inverse=True)[1]
