@@ -84,3 +84,9 @@ def test_a_mistake_is_named(cli, project, old, new, phrases):
     ran = cli("run", "project/audit.toml")
     assert ran.status == 2
     assert all(phrase in ran.err for phrase in ("audit.toml", *phrases)), ran.err
+
+
+def test_the_scheduler_option_overrides_the_file(cli, project):
+    (project / "audit.toml").write_text(CONFIG.replace("jobs = 1", "scheduler = 'from the file'"))
+    assert "not 'from the file'" in cli("run", "project/audit.toml").err
+    assert "not 'from the option'" in cli("run", "project/audit.toml", "--scheduler", "from the option").err

@@ -29,6 +29,8 @@ def run(
     settings, file = Config.read(config), config.absolute()
     if jobs:
         settings.settings["mocks.jobs"] = jobs
+    if scheduler is not None:
+        settings.settings["mocks.scheduler"] = scheduler
     if json_path:
         settings.settings["outputs.json"] = json_path if json_path == "-" else str(Path(json_path).absolute())
     application: Any = context.find_root().command
@@ -36,8 +38,6 @@ def run(
     words = settings.arguments({name: option for option in command.params for name in option.opts})
     if checkpoints is not None:
         words.insert(0, f"--checkpoints={checkpoints if checkpoints == 'none' else Path(checkpoints).absolute()}")
-    if scheduler is not None:
-        words.insert(0, f"--scheduler={scheduler}")
     if fresh:
         words.insert(0, "--fresh")
     # From its own folder, every path in the file is relative to it: the method's module and program too.
