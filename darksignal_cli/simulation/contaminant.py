@@ -11,6 +11,7 @@ import numpy as np
 from darksignal_cli.core.survey import Footprint, World
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.simulation.responses import stellar_columns
 from darksignal_cli.simulation.sky import Sky
 
 DEFAULT_SHARE = 0.05
@@ -27,7 +28,6 @@ def observe_with_contaminant(sky: Sky, signal: Array, share: float | None, rng: 
 
 def _profile(footprint: Footprint) -> Array:
     """The first template with STAR in its name, or else the first of all, made positive with a mean of one."""
-    column = next((number for number, name in enumerate(footprint.template_names) if "STAR" in name), 0)
-    template = footprint.templates[:, column]
+    template = footprint.templates[:, min(stellar_columns(footprint), default=0)]
     density = template - min(template.min(), 0)
     return density / np.average(density, weights=footprint.weights)

@@ -15,6 +15,10 @@ def standardised_templates(footprint: Footprint) -> Array:
     return centred / np.where(spread > 0, spread, 1.0)
 
 
+def stellar_columns(footprint: Footprint) -> list[int]:
+    return [column for column, name in enumerate(footprint.template_names) if "STAR" in name.upper()]
+
+
 def linear_response(footprint: Footprint, rng: np.random.Generator) -> Array:
     templates = standardised_templates(footprint)
     return footprint.span.standardise(templates @ rng.standard_normal(templates.shape[1]))
@@ -34,8 +38,7 @@ def nonlinear_response(footprint: Footprint, rng: np.random.Generator) -> Array:
 
 def artefact_response(footprint: Footprint, rng: np.random.Generator) -> Array:
     """Patches at the peaks of the stellar template, or of a random one where none is named for stars."""
-    stellar = [column for column, name in enumerate(footprint.template_names) if "STAR" in name.upper()]
-    template = _bounded(footprint.templates[:, rng.choice(stellar or len(footprint.template_names))])
+    template = _bounded(footprint.templates[:, rng.choice(stellar_columns(footprint) or len(footprint.template_names))])
     # A template that saturates has nothing above its percentile, so its plateau is the patch.
     threshold = min(np.percentile(template, ARTEFACT_PERCENTILE), template[template < template.max()].max())
     return footprint.span.standardise(np.maximum(template - threshold, 0))
