@@ -24,7 +24,8 @@ from darksignal_cli.methods.whitened.model import Model
 from darksignal_cli.methods.whitened.terms import Axis, Kind, Term
 
 FORMAT = "darksignal-model"
-FORMAT_VERSION = 1
+# Version 1 is version 2 without tail terms.
+FORMAT_VERSION = 2
 MAX_BYTES = 200_000_000
 MODEL_ARRAYS = (
     "centre",
@@ -88,7 +89,7 @@ class SavedModel:
             if record.path.stat().st_size > MAX_BYTES:
                 raise ValueError("it is too large")
             content = json.loads(record.path.read_bytes())
-            if content["format"] != FORMAT or content["version"] != FORMAT_VERSION:
+            if content["format"] != FORMAT or content["version"] not in (1, FORMAT_VERSION):
                 raise ValueError(f"it is {content['format']} version {content['version']}; upgrade DarkSignal")
             mean_row, ranges = (np.array(content[key], dtype=float) for key in ("mean_row", "template_ranges"))
             clip = content["clip"] and tuple(content["clip"])

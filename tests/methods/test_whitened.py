@@ -113,6 +113,17 @@ def test_a_few_wild_pixels_move_no_weight(sky):
     assert np.std(fit(wild, "linear").weights - fit(survey, "linear").weights) > 0.05
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_few_extreme_template_values_do_not_set_the_slope_for_the_rest(sky, side):
+    templates = sky.footprint.templates.copy()
+    templates[np.argsort(templates[:, 0])[-4:], 0] = 20, 40, 80, 160
+    spiked = replace(sky, footprint=sky.footprint.with_templates(side * templates, sky.footprint.template_names))
+    world = observe(spiked, -0.05 * np.minimum(templates[:, 0], 8))
+    tails = [term for term in fit(world.survey).explanation.terms if term.kind == "tail"]
+    assert tails[0].templates == ("DUST",) and 3 < side * tails[0].thresholds[0] < 20
+    assert error(world) < 0.02 * error(world, "linear")
+
+
 def test_awkward_templates_and_a_hundred_of_them(sky):
     rng, dust = np.random.default_rng(2), sky.footprint.templates[:, 0]
     awkward = [np.exp(3 * dust), dust + 1e-4 * rng.normal(size=len(dust)), dust > 2, np.maximum(dust - 1.5, 0)]
@@ -186,7 +197,7 @@ def test_a_model_refuses_the_wrong_templates(cli, small, tmp_path, columns, caus
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda t: t[:200], lambda t: "[]", lambda t: t.replace('"version": 1', '"version": 9')]
+    "damage", [lambda t: t[:200], lambda t: "[]", lambda t: t.replace('"version": 2', '"version": 9')]
 )
 def test_a_damaged_or_newer_model_is_refused(small, tmp_path, damage):
     ds.correct(small.load()).model.write(path := tmp_path / "m.json")
@@ -195,7 +206,8 @@ def test_a_damaged_or_newer_model_is_refused(small, tmp_path, damage):
         ds.SavedModel.read(path)
 
 
-def test_a_format_1_model_still_gives_its_weights():
-    stored = json.loads((ROOT / "tests/stored/model-1-expected.json").read_text())
-    maps = ds.SavedModel.read(ROOT / "tests/stored/model-1.json").maps(stored["templates"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_still_gives_its_weights(version):
+    stored = json.loads((ROOT / f"tests/stored/model-{version}-expected.json").read_text())
+    maps = ds.SavedModel.read(ROOT / f"tests/stored/model-{version}.json").maps(stored["templates"])
     np.testing.assert_allclose(maps["WEIGHT"], stored["WEIGHT"], rtol=1e-6)

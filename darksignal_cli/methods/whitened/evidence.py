@@ -1,7 +1,7 @@
 """Choosing terms, and one prior variance for each, by the marginal likelihood (Tipping & Faul 2003)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -47,7 +47,7 @@ class Regression:
         """Starting from `kept`, drop or add one term at a time until each is on the right side of its threshold."""
         variances, dropped = dict(kept), set()
         for _ in range(MAX_MOVES):
-            best = self._best_variances(self._posterior(variances, {}))
+            best = self._best_variances(self.posterior(variances))
             variances = {term: best[term][0] for term in variances}
             margins = {term: gain - thresholds[term] for term, (_, gain) in best.items() if term not in dropped}
             weakest = min(variances, key=margins.__getitem__, default=None)
@@ -59,19 +59,19 @@ class Regression:
                 variances[strongest] = best[strongest][0]
             else:
                 break
-        return self._posterior(variances, {term: best[term][1] for term in variances})
+        return replace(self.posterior(variances), gains={term: best[term][1] for term in variances})
 
-    def _posterior(self, variances: dict[Term, float], gains: dict[Term, float]) -> Posterior:
+    def posterior(self, variances: dict[Term, float]) -> Posterior:
         columns = np.r_[:0, *(self.slices[term] for term in variances)]
         precision = np.repeat([1 / value for value in variances.values()], [term.width for term in variances])
         covariance = np.linalg.inv(self.gram[np.ix_(columns, columns)] + np.diag(precision))
-        return Posterior(variances, gains, columns, precision, covariance @ self.overlap[columns], covariance)
+        return Posterior(variances, {}, columns, precision, covariance @ self.overlap[columns], covariance)
 
     def _best_variances(self, posterior: Posterior) -> dict[Term, tuple[float, float]]:
         """For every term, given all the others: its best prior variance, and the log evidence that it then adds."""
         across = self.gram[:, posterior.columns]
         explained, scores = across @ posterior.covariance, self.overlap - across @ posterior.mean
-        trial = RELATIVE_VARIANCES[:, None] * self.data_variance
+        trial = RELATIVE_VARIANCES * self.data_variance
         best = {}
         for term, own in self.slices.items():
             if term in posterior.variances:
@@ -82,7 +82,13 @@ class Regression:
             else:
                 information, score = self.gram[own, own] - explained[own] @ across[own].T, scores[own]
             strengths, directions = np.linalg.eigh(information)
-            spread = 1 + trial * np.maximum(strengths, 1e-9 * np.trace(self.gram[own, own]))
-            gains = np.sum(trial * (score @ directions) ** 2 / spread - np.log(spread), axis=1) / 2
-            best[term] = float(trial[gains.argmax(), 0]), float(gains.max())
+            strengths = np.maximum(strengths, 1e-9 * np.trace(self.gram[own, own]))
+            gains = log_evidence(trial, strengths, score @ directions)
+            best[term] = float(trial[gains.argmax()]), float(gains.max())
         return best
+
+
+def log_evidence(variances: Array, strengths: Array, scores: Array) -> Array:
+    """What a term adds at each prior variance, from its information and its score along orthogonal directions."""
+    spread = 1 + variances[:, None] * strengths
+    return np.sum(variances[:, None] * scores**2 / spread - np.log(spread), axis=1) / 2

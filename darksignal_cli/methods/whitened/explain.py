@@ -18,7 +18,7 @@ class KeptTerm:
     kind: str
     templates: tuple[str, ...]
     thresholds: tuple[float, ...]
-    """Where a step or a corner lies."""
+    """Where a step or a corner lies, or a tail starts."""
     log_evidence: float
     degrees_of_freedom: float
 
@@ -53,7 +53,11 @@ def explain(model: Model, footprint: Footprint) -> Explanation:
         freedom = float(model.degrees_of_freedom[stop - term.width : stop].sum())
         features = (term.feature, term.other) if term.kind in PAIRED else (term.feature,)
         names = tuple((*model.template_names, INDEX_NAME)[number] for number in features)
-        cuts = tuple(float(model.axes[number].edges[cut - 1]) for number, cut in zip(features, term.cuts, strict=False))
+        places = zip((model.axes[number] for number in features), term.cuts, strict=False)
+        cuts = tuple(
+            float(axis.centre + cut * axis.spread if term.kind == "tail" else axis.edges[cut - 1])
+            for axis, cut in places
+        )
         terms.append(KeptTerm(term.kind, names, cuts, float(gain), freedom))
 
     quantiles = np.quantile(footprint.templates, [0.5, *CURVE_QUANTILES], axis=0)

@@ -20,15 +20,13 @@ from darksignal_cli.methods.whitened.evidence import Posterior, Regression
 from darksignal_cli.methods.whitened.model import Model
 from darksignal_cli.methods.whitened.prepared import prepare
 from darksignal_cli.methods.whitened.projection import Projection, subtract_product
-from darksignal_cli.methods.whitened.screening import PAIRED_TEMPLATES, nominate
+from darksignal_cli.methods.whitened.screening import bends_besides, nominate, rivals, significance
 from darksignal_cli.methods.whitened.terms import Axis, Term
 
 EVIDENCE = 4.5
 MAX_ROUNDS = 8
-# The share of `evidence` that a term needs where a kept one already involves its features.
-RELATED = 0.5
-# About how many independent places a step could have along one feature.
-STEP_PLACES = 30
+# The share of `evidence` that a term needs once another has shown that the response bends.
+ONCE_BENT = 1 / 3
 OUTLIER_SIGMAS = 7.0
 INDEX_SIGMAS = 4.0
 # Pixels where the fit falls below this would otherwise outweigh the rest.
@@ -86,6 +84,14 @@ class Fit:
             np.r_[np.ones(count), 1 - self.posterior.prior_precision * np.diag(self.posterior.covariance)],
         )
 
+    def with_linear_terms(self, coefficients: dict[Term, Array]) -> tuple[Array, Array]:
+        """The prediction of these nonlinear terms plus a linear fit to what they leave, and that fit's slopes."""
+        nonlinear = np.zeros(len(self.train))
+        for term, own in coefficients.items():
+            nonlinear += term.columns(self.features) @ own
+        slopes = self._linear_fit((self.values - nonlinear)[:, None])[:, 0]
+        return nonlinear + slopes[0] + self.train.footprint.span.basis @ slopes[1:], slopes
+
     def _round(self) -> bool:
         """Whether the fit has settled."""
         train, basis = self.train, self.train.footprint.span.basis
@@ -105,18 +111,15 @@ class Fit:
 
         self.posterior = self._select()
         grew = any(term not in self.kept for term in self.posterior.variances)
-        self.kept, previous, nonlinear, start = self.posterior.variances, self.fitted, np.zeros(len(train)), 0
-        for term in self.kept:
-            nonlinear += term.columns(self.features) @ self.posterior.mean[start : start + term.width]
-            start += term.width
+        self.kept, previous = self.posterior.variances, self.fitted
         # With these weights it is the divided map, (1 + δ)/F, that has no trend.
         self.linear_weights = train.weights / selection
         totals = (self.linear_weights @ basis)[None]
         self.linear_gram = np.block(
             [[self.linear_weights.sum(), totals], [totals.T, weighted_gram(basis, self.linear_weights)]]
         )
-        self.slopes = self._linear_fit((self.values - nonlinear)[:, None])[:, 0]
-        self.fitted = nonlinear + self.slopes[0] + basis @ self.slopes[1:]
+        pieces = np.split(self.posterior.mean, np.cumsum([term.width for term in self.kept], dtype=int))
+        self.fitted, self.slopes = self.with_linear_terms(dict(zip(self.kept, pieces, strict=False)))
         # Outliers were judged against the previous fit, so a large move calls for another look at them.
         moved = np.abs(self.fitted - previous) * scale * np.sqrt(train.footprint.precision / whitener.variances[0])
         return not grew and not (had_outliers and moved.max() > 1)
@@ -127,7 +130,7 @@ class Fit:
         sums = np.vstack([self.linear_weights @ columns, self.train.footprint.span.basis.T @ weighted])
         return np.linalg.solve(self.linear_gram, sums)
 
-    def _whitened(self, terms: list[Term], *before: Array) -> Array:
+    def whitened(self, terms: list[Term], *before: Array) -> Array:
         """The maps `before`, and then each term's columns, which are built only as they are needed."""
         blocks = chain((each[:, None] for each in before), (term.columns(self.features) for term in terms))
         return self.projection.whiten(blocks, len(before) + sum(term.width for term in terms))
@@ -144,13 +147,14 @@ class Fit:
         self.features[len(self.direction)] = axis.feature(index)
 
     def _select(self) -> Posterior:
-        white = self._whitened(list(self.kept), self.values)
+        white = self.whitened(list(self.kept), self.values)
         gram = white.T @ white
         posterior = self._choose(gram, list(self.kept), self.kept)
-        nominees = nominate(self.features, self._scores(white, posterior), self.strength, list(self.kept))
+        self.significance = significance(self.features, self._scores(white, posterior), self.strength)
+        nominees = nominate(self.significance, list(self.kept))
         if not nominees:
             return posterior
-        extra = self._whitened(nominees)
+        extra = self.whitened(nominees)
         across = white.T @ extra
         gram = np.block([[gram, across], [across.T, extra.T @ extra]])
         return self._choose(gram, [*self.kept, *nominees], posterior.variances)
@@ -167,14 +171,10 @@ class Fit:
 
     def _choose(self, gram: Array, terms: list[Term], start: dict[Term, float]) -> Posterior:
         """A term must add `evidence` to the log evidence, plus the log of how many like it were on offer."""
-        features = len(self.features)
-        pairs = min(features, PAIRED_TEMPLATES) ** 2 / 2
-        offered = {"step": STEP_PLACES * features, "product": pairs + features, "surface": pairs}
-        thresholds = {term: self.evidence + np.log(offered.get(term.kind, features)) for term in terms}
-        # Once a feature is known to matter nonlinearly, its finer shape is no longer one guess among many.
+        thresholds = {}
         for term in terms:
-            if term.width > 1 and any(term.features <= k.features for k in self.kept if k != term):
-                thresholds[term] = self.evidence * RELATED
+            share = ONCE_BENT if bends_besides(term, self.kept) else 1.0
+            thresholds[term] = share * self.evidence + np.log(rivals(term, self.kept, len(self.features)))
         variance = self.train.footprint.span.variance(self.values) + 1e-300
         return Regression.of(gram, terms, variance).select(start, thresholds)
 

@@ -25,7 +25,6 @@ PRIOR_CELLS = 50
 # Variance grows 4-fold a level for power ∝ ℓ^−2. Guessing high only costs efficiency; guessing low costs signal.
 GROWTH_MARGIN = 1.3
 MAX_GROWTH = 6.0
-CELLS_PER_COLUMN = 6
 # Columns are whitened in batches of about this many values, but in no narrower ones than the sparse products like.
 BATCH_VALUES = 2**22
 NARROWEST_BATCH = 16
@@ -109,7 +108,7 @@ class Pyramid:
                 variance = max(own * variance + (1 - own) * variances[-1] * min(growth, MAX_GROWTH), variances[-1])
             # A level with no siblings to compare, as on a very sparse mask, measures nothing.
             variances.append(max(variance, floor) if count > 0 or variances else float(np.mean(weights * cells**2)))
-            scale = np.sqrt(level.weights / (variances[-1] * (1 + CELLS_PER_COLUMN * flexibility / max(count, 1))))
+            scale = np.sqrt(level.weights / (variances[-1] * (1 + flexibility / max(count, 1))))
             gradient = level.gradient.data.reshape(len(scale), -1)
             # Each row holds the cell itself, and then its parent and the parent's neighbours.
             stencil = np.empty((len(scale), 1 + gradient.shape[1]))

@@ -4,6 +4,7 @@ A column's score is its inner product with LᵀL·residual. The same product wit
 the residual gives its scatter. This only nominates: the evidence decides.
 """
 
+from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
@@ -19,15 +20,30 @@ PAIRED_TEMPLATES = 16
 PIXELS_AT_ONCE = 4096
 # A step with fewer pixels on one side would fit a single cluster.
 MIN_STEP_PIXELS = 20
+# About how many independent places a step could have along one feature.
+STEP_PLACES = 30
 MAX_COLUMNS = 250
 MAX_CORNERS = 10
-NOMINEES_PER_KIND = {"product": 6, "curve": 3, "surface": 2, "step": 3, "ripple": 1}
-MIN_SIGNIFICANCE = {"product": 8.0, "curve": 9.0, "surface": 11.0, "step": 15.0, "ripple": 16.0}
+NOMINEES_PER_KIND = {"product": 6, "curve": 3, "surface": 2, "step": 3, "ripple": 1, "tail": 3}
+MIN_SIGNIFICANCE = {"product": 8.0, "curve": 9.0, "surface": 11.0, "step": 15.0, "ripple": 16.0, "tail": 8.0}
 
 
-def nominate(features: dict[int, Feature], scores: Array, linear_strength: Array, kept: list[Term]) -> list[Term]:
+def bends_besides(term: Term, kept: Iterable[Term]) -> list[Term]:
+    """The other kept terms that bend the response. A tail says nothing of the bulk of the pixels."""
+    return [each for each in kept if each != term and each.kind != "tail"]
+
+
+def rivals(term: Term, kept: Iterable[Term], features: int) -> float:
+    """How many terms like this one are on offer."""
+    # Once a feature is known to matter nonlinearly, its finer shape is no longer one guess among many.
+    if term.width > 1 and any(term.features <= each.features for each in bends_besides(term, kept)):
+        return 1.0
+    pairs = min(features, PAIRED_TEMPLATES) ** 2 / 2
+    return {"step": STEP_PLACES * features, "product": pairs + features, "surface": pairs}.get(term.kind, features)
+
+
+def nominate(found: dict[Term, float], kept: list[Term]) -> list[Term]:
     """The most significant few new terms of each kind."""
-    found = _significance(features, scores, linear_strength)
     room, places = MAX_COLUMNS - sum(term.width for term in kept), dict(NOMINEES_PER_KIND)
     nominees = []
     for term in sorted(found, key=found.__getitem__, reverse=True):
@@ -41,7 +57,7 @@ def nominate(features: dict[int, Feature], scores: Array, linear_strength: Array
     return nominees + [term for term in corners if term not in kept][: max(min(MAX_CORNERS, room), 0)]
 
 
-def _significance(features: dict[int, Feature], scores: Array, linear_strength: Array) -> dict[Term, float]:
+def significance(features: dict[int, Feature], scores: Array, linear_strength: Array) -> dict[Term, float]:
     """About the z² of each term on offer. Column 0 of `scores` is from the residual, and the rest from probes."""
     found: dict[Term, float] = {}
     ones, pointers = np.ones(len(scores)), np.arange(len(scores) + 1, dtype=np.int32)
@@ -60,6 +76,11 @@ def _significance(features: dict[int, Feature], scores: Array, linear_strength: 
         scatter = uniform_filter1d(np.mean(below[:, 1:] ** 2, axis=1), BINS // 8)
         steps = usable * below[:, 0] ** 2 / (np.abs(scatter) + 1e-300)
         found[Term("step", feature, cuts=(int(steps.argmax()) + 1,))] = float(steps.max())
+
+        far_scores = scores[features[feature].far_pixels]
+        for start in features[feature].tail_starts:
+            products = features[feature].beyond(start) @ far_scores
+            found[Term("tail", feature, cuts=(start,))] = float(_z_squared(products[None])[0])
 
     templates = len(linear_strength)
     paired = np.sort(np.argsort(-(strength[:templates] + linear_strength))[:PAIRED_TEMPLATES]).tolist()

@@ -1,8 +1,9 @@
-"""The nonlinear terms on offer: products, curves, ripples, steps, corners and pairwise surfaces.
+"""The nonlinear terms on offer: products, curves, ripples, steps, corners, tails and pairwise surfaces.
 
 They act on *features*: each template, and the fitted linear combination of them, cut into fine bins. The bins
 are spaced half by rank and half by compressed value, so a long tail is resolved but cannot dominate, and every
-term stays bounded on values that the fit never saw.
+term but a tail stays bounded on values that the fit never saw. A tail changes the slope beyond a few standard
+deviations, so that a handful of extreme pixels cannot set the slope for all the rest.
 """
 
 from collections.abc import Mapping
@@ -21,6 +22,8 @@ SURFACE_DEGREE = 3
 EDGE_SAMPLE = 50_000
 # A product follows the raw values out to about this many standard deviations.
 PRODUCT_REACH = 4.0
+# A tail starts at one of these, in standard deviations.
+TAIL_STARTS = (4, 8, 16, 32, 64, 128)
 
 DEGREES = np.arange(1, RIPPLE_DEGREE + 1)
 POLYNOMIALS = np.polynomial.legendre.legvander(np.linspace(-1, 1, BINS), RIPPLE_DEGREE)[:, 1:] * np.sqrt(
@@ -32,9 +35,9 @@ TABLES = {"curve": SMOOTH[:, :CURVE_DEGREE].copy(), "ripple": POLYNOMIALS[:, CUR
 SURFACE_ROWS = np.repeat(SMOOTH[:, :SURFACE_DEGREE], SURFACE_DEGREE, axis=1)
 SURFACE_COLUMNS = np.tile(SMOOTH[:, :SURFACE_DEGREE], SURFACE_DEGREE)
 
-Kind = Literal["product", "curve", "ripple", "step", "corner", "surface"]
+Kind = Literal["product", "curve", "ripple", "step", "corner", "tail", "surface"]
 PAIRED = ("product", "corner", "surface")
-WIDTHS = {"product": 1, "step": 1, "corner": 1, "surface": SURFACE_DEGREE**2} | {
+WIDTHS = {"product": 1, "step": 1, "corner": 1, "tail": 1, "surface": SURFACE_DEGREE**2} | {
     kind: t.shape[1] for kind, t in TABLES.items()
 }
 
@@ -45,10 +48,23 @@ class Feature:
 
     bins: Index
     line: Array
+    far_pixels: Index
+    far_values: Array
+    """Standardised, and not eased."""
 
     @cached_property
     def counts(self) -> Index:
         return np.bincount(self.bins, minlength=BINS)
+
+    @cached_property
+    def tail_starts(self) -> list[int]:
+        """Those with a pixel well beyond them. A negative one starts a lower tail."""
+        reach = {side: np.max(side * self.far_values, initial=0) for side in (-1, 1)}
+        return [side * start for side in reach for start in TAIL_STARTS if reach[side] > 1.5 * start]
+
+    def beyond(self, start: int) -> Array:
+        """How far each of the far pixels lies beyond `start`."""
+        return np.maximum(np.sign(start) * (self.far_values - start), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +91,17 @@ class Axis:
     def feature(self, values: Array) -> Feature:
         standard = (values - self.centre) / self.spread
         line = standard / np.sqrt(np.sqrt(1 + np.square(np.square(standard / PRODUCT_REACH))))
-        return Feature(np.searchsorted(self.edges, values).astype(np.int16), line.astype(np.float32))
+        far = np.flatnonzero(np.abs(standard) > TAIL_STARTS[0])
+        bins = np.searchsorted(self.edges, values).astype(np.int16)
+        return Feature(bins, line.astype(np.float32), far, standard[far])
 
 
 @dataclass(frozen=True)
 class Term:
-    """`other` is a second feature. `cuts` holds the first bin above a step, or above each side of a corner."""
+    """`other` is a second feature.
+
+    `cuts` holds the first bin above a step or above each side of a corner, or else where a tail starts.
+    """
 
     kind: Kind
     feature: int
@@ -101,6 +122,10 @@ class Term:
             return (own.bins >= self.cuts[0]).astype(float)[:, None]
         if self.kind == "corner":
             return ((own.bins >= self.cuts[0]) & (features[self.other].bins >= self.cuts[1])).astype(float)[:, None]
+        if self.kind == "tail":
+            column = np.zeros((len(own.bins), 1))
+            column[own.far_pixels, 0] = own.beyond(self.cuts[0])
+            return column
         if self.kind == "product":
             return (own.line * features[self.other].line).astype(float)[:, None]
         if self.kind == "surface":
