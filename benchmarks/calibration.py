@@ -1,7 +1,7 @@
 """How often each tier of `audit`, and `controls`, is wrong about weights whose truth is known.
 
     python benchmarks/calibration.py DATA_FOLDER RESULTS.json [--seed N] [--worlds N] [--jobs N]
-    python benchmarks/calibration_table.py RESULTS.json
+    python benchmarks/calibration_table.py RESULTS.json …
 
 Every family is labelled first, on mocks of its own. The audits then see other skies.
 """
@@ -9,6 +9,7 @@ Every family is labelled first, on mocks of its own. The audits then see other s
 import argparse
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -92,16 +93,22 @@ def run_controls(settings: list[Setting], item: tuple[int, str]) -> ds.Verdict:
     return ds.controls(inputs, METHODS[item[1]], mocks=128, seed=setting.seed).verdict
 
 
+def make_auditors(world: ds.World, seed: int, given: ds.Footprint) -> tuple[Auditor, Auditor]:
+    """Without the data and with them, for an audit that is given these templates."""
+    scene = Scene.of(ds.Inputs(given, replace(world.survey, footprint=given)), None, seed)
+    bands = gate_bands(given.geometry)
+    alone = Auditor(Scene.of(ds.Inputs(given), None, seed), bands, ds.Gates(), False, None)
+    null = NullMocks.draw(scene, bands, 400, ds.Runner())
+    # Every family meets the same ones, so they are worth keeping.
+    null = replace(null, baselines=list(null.baselines), clean_skies=list(null.clean_skies))
+    return alone, Auditor(scene, bands, ds.Gates(), False, null)
+
+
 def audit_world(settings: list[Setting], item: tuple[int, int]) -> list[dict]:
     setting, index = settings[item[0]], item[1]
     world, footprint = setting.world("audit", index), setting.sky.footprint
-    seed, bands = child_seed(setting.seed, setting.name, index), gate_bands(footprint.geometry)
-
-    def auditors(given: ds.Footprint) -> tuple[Auditor, Auditor]:
-        scene = Scene.of(ds.Inputs(given, replace(world.survey, footprint=given)), None, seed)
-        alone = Auditor(Scene.of(ds.Inputs(given), None, seed), bands, ds.Gates(), False, None)
-        return alone, Auditor(scene, bands, ds.Gates(), False, NullMocks.draw(scene, bands, 400, ds.Runner()))
-
+    seed = child_seed(setting.seed, setting.name, index)
+    auditors = partial(make_auditors, world, seed)
     usual = auditors(footprint)
     cases = {
         family: usual
@@ -146,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds catwise/ and desi-lrg/")
     parser.add_argument("results", type=Path)
-    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--seed", type=int, default=3001)
     parser.add_argument("--worlds", type=int, default=12)
     parser.add_argument("--settings", type=int, default=len(SETTINGS))
     parser.add_argument("--jobs", type=int)

@@ -1,6 +1,6 @@
-"""The tables of docs/calibration.md, from the results of calibration.py.
+"""The tables of docs/calibration.md, from the results of calibration.py with one seed or several.
 
-python benchmarks/calibration_table.py RESULTS.json
+python benchmarks/calibration_table.py RESULTS.json …
 """
 
 import json
@@ -52,19 +52,26 @@ def count(cases: list[dict], label: str, verdict: str) -> tuple[int, int]:
     return sum(case["verdict"] == verdict for case in labelled), len(labelled)
 
 
+def decisive(cases: list[dict]) -> str:
+    return f"{np.mean([case['verdict'] != 'INCONCLUSIVE' for case in cases]):.1%} of {len(cases)}"
+
+
 def main() -> None:
-    found = verdicts(json.loads(Path(sys.argv[1]).read_text()))
+    runs = [verdicts(json.loads(Path(name).read_text())) for name in sys.argv[1:]]
+    found = {tier: [case for run in runs for case in run[tier]] for tier in TIERS}
     print(
         "| | Bad weights that PASS | The same, without the cases it cannot see | Sound weights that FAIL | Decisive |"
     )
     print("| --- " * 5 + "|")
     for tier, cases in found.items():
         visible = [case for case in cases if not cannot_see(tier, case)]
-        decisive = np.mean([case["verdict"] != "INCONCLUSIVE" for case in cases])
         rates = count(cases, "bad", "PASS"), count(visible, "bad", "PASS"), count(cases, "sound", "FAIL")
-        print(
-            f"| {TIERS[tier]} | " + " | ".join(rate(*each) for each in rates) + f" | {decisive:.0%} of {len(cases)} |"
-        )
+        print(f"| {TIERS[tier]} | " + " | ".join(rate(*each) for each in rates) + f" | {decisive(cases)} |")
+
+    print("\n| Tier 2, each run | Bad weights that PASS | Sound weights that FAIL | Decisive |\n" + "| --- " * 4 + "|")
+    for name, cases in zip(sys.argv[1:], (run["tier_2"] for run in runs), strict=True):
+        errors = ("{} of {}".format(*count(cases, *wrong)) for wrong in (("bad", "PASS"), ("sound", "FAIL")))
+        print(f"| {Path(name).stem} | {' | '.join(errors)} | {decisive(cases)} |")
 
     print("\n| Family | Label | " + " | ".join(TIERS.values()) + " |\n" + "| --- " * 6 + "|")
     for family in METHODS:

@@ -1,5 +1,6 @@
 """The document for audited weights."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
             row.band.label,
             interval(row.transfer),
             interval(row.erased),
-            f"{number(row.added_power.low, 2)} to {number(row.added_power.high, 2)}",
+            "{} ({} to {})".format(*(number(each, 2) for each in astuple(row.added_power))),
         )
         for row in data.bands
     ]
@@ -129,7 +130,8 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
     low, high = data.chi_squared_range
     joint = (
         f"Jointly χ² = {data.chi_squared:.0f}, where sound weights give {low:.0f} to {high:.0f}: p = "
-        f"{data.p_contamination_left:.2g} for contamination left, and {data.p_overfitted:.2g} for overfitting."
+        f"{data.p_contamination_left:.2g} for contamination left, and {data.p_overfitted:.2g} for overfitting. "
+        f"For a trend with the weights themselves, p = {data.p_own_trend:.2g}."
     )
     if not data.reference_passes:
         joint += " The default corrector leaves trends in these data too, so erasure cannot FAIL the weights."
@@ -142,7 +144,7 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
         ),
         Figure("Density in deciles of each template", draw_trends),
         Table(
-            "Against the default corrector",
+            "Against the selections that the data allow",
             ["Band", "Transfer", "Lost beyond linear", "Added beyond linear"],
             bands,
             "Estimates from one sky, with 95% intervals. Added power runs from what is proved to what is possible.",

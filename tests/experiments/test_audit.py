@@ -14,10 +14,11 @@ from darksignal_cli.experiments.audit.null_mocks import NullMocks
 from darksignal_cli.experiments.audit.trends import TrendBins, TrendNull
 from darksignal_cli.experiments.audit.verdict import Auditor
 from darksignal_cli.experiments.scene import Scene
-from darksignal_cli.geometry.bands import gate_bands
+from darksignal_cli.geometry.bands import band_means, gate_bands
 from darksignal_cli.methods.linear import linear
 from darksignal_cli.metrics.band_response import BandResponse, band_power
 from darksignal_cli.metrics.jackknife import leave_one_out
+from darksignal_cli.simulation.responses import nonlinear_response
 
 
 def with_weights(inputs, values, data=True):
@@ -136,6 +137,51 @@ def test_wrong_weights_fail_with_the_data(mock, second_tier, make, cause):
     finding = second_tier(selection.mean() / selection)[2]
     assert finding.verdict == "FAIL"
     assert cause in finding.reason
+
+
+def test_weights_a_little_too_weak_fail_by_their_own_trend(mock, second_tier):
+    fitted = ds.correct(mock, "linear").weights
+    assert second_tier(fitted)[0].p_own_trend > 0.1
+    evidence, _, finding = second_tier(1 / (1 + 0.85 * (1 / fitted - 1)))
+    assert finding.verdict == "FAIL"
+    assert evidence.p_own_trend < min(0.01, evidence.p_contamination_left)
+
+
+def test_the_added_power_of_a_planted_error_is_measured(mock, second_tier):
+    footprint, planted = mock.footprint, smooth_sky(np.random.default_rng(6), slope=1.5)[mock.footprint.geometry.pixels]
+    planted = 0.03 * (planted - footprint.span.project(planted))
+    rows = second_tier(ds.correct(mock, "linear").weights * (1 + planted))[0].bands
+    bands, spectrum = [row.band for row in rows], Scene.of(mock, None, 0).sky.spectrum
+    signal = band_means(footprint.geometry, bands, spectrum.at(footprint.geometry.mode_scales))
+    truth = band_power(footprint, bands, [planted])[:, 0, 0] / signal
+    np.testing.assert_allclose([row.added_power.value for row in rows], truth, rtol=0.2)
+    assert all(row.added_power.low < each for row, each in zip(rows, truth, strict=True))
+
+
+def test_contamination_that_the_default_corrector_misses_too_does_not_pass(catwise):
+    scene = Scene.of(catwise, None, 0)
+    footprint, rng = scene.footprint, np.random.default_rng(0)
+    world = scene.sky.observe(scene.sky.draw_signal(rng), 0.06 * nonlinear_response(footprint, rng), rng)
+    fitted = ds.correct(inputs := ds.Inputs(footprint, world.survey))
+    clean = world.signal + world.noise
+    left = fitted.corrected - (clean - footprint.span.project(clean))
+    geometry, bands = footprint.geometry, gate_bands(footprint.geometry)
+    signal = band_means(geometry, bands, scene.sky.spectrum.at(geometry.mode_scales))
+    false_power = band_power(footprint, bands, [left])[0, 0, 0] / signal[0]
+    assert false_power > 0.25
+
+    result = ds.audit(with_weights(inputs, fitted.weights), mocks=100)
+    assert (result.verdict, result.data.reference_passes) == ("INCONCLUSIVE", True)
+    assert 0.5 < result.data.bands[0].added_power.value / false_power < 2
+    assert result.next_steps[-1].endswith("--lmin 10")
+    assert ds.audit(with_weights(inputs, fitted.weights), mocks=100, lmin=10).verdict == "PASS"
+
+
+def test_weights_of_one_fail_only_where_there_is_contamination(mock, second_tier):
+    ones = np.ones(len(mock.footprint))
+    assert second_tier(ones)[2].verdict == "FAIL"
+    world = Scene.of(mock, None, 0).sky.observe(mock.world.signal, None, np.random.default_rng(0))
+    assert ds.audit(with_weights(ds.Inputs(mock.footprint, world.survey), ones), mocks=100).verdict != "FAIL"
 
 
 def test_a_sky_too_noisy_to_reveal_contamination_does_not_pass(small):

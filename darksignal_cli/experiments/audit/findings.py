@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from darksignal_cli.core.results import Verdict
-from darksignal_cli.experiments.audit.data_tier import ADDED, ERASED, FLATTENED, LEFT, PASS_ERROR, DataEvidence
+from darksignal_cli.experiments.audit.band_tests import PASS_ERROR
+from darksignal_cli.experiments.audit.data_tier import ADDED, ERASED, FLATTENED, LEFT, OWN_TREND, DataEvidence
 from darksignal_cli.experiments.audit.weights_tier import WeightEvidence
 from darksignal_cli.experiments.controls.gates import GateResult, Gates
 from darksignal_cli.experiments.controls.verdict import Controls
@@ -65,12 +66,14 @@ def from_data(evidence: DataEvidence, gates: Sequence[GateResult], weights: Weig
         )
     if ADDED in broken:
         return Finding(Verdict.FAIL, f"the weights leave or add false power; {broken[ADDED].sentence()}.")
+    if OWN_TREND in broken:
+        return Finding(Verdict.FAIL, "contamination is left: the weighted density varies with the weights themselves.")
     pending = [gate for gate in gates if gate.verdict is Verdict.INCONCLUSIVE]
     if not pending:
         return Finding(
             Verdict.PASS,
-            f"no trend is left or flattened, and in every band erasure above {limits.max_unproved_deficit:g} is "
-            f"excluded and the false power that the data can reveal is below {limits.max_unproved_added_power:g}.",
+            f"no trend is left or flattened, and in every band erasure above {limits.max_unproved_deficit:g} and "
+            f"false power above {limits.max_unproved_added_power:g} are excluded.",
         )
     cause = "one sky cannot settle it"
     if weights.remainder in ("unclear", "unexplained") and not evidence.fits_noise:

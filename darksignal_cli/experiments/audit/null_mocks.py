@@ -1,6 +1,6 @@
 """What the data tier expects of sound weights. It depends on the data, and on no particular weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,13 +8,15 @@ import numpy as np
 
 from darksignal_cli.core.corrector import Correction, apply_prediction
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.core.survey import Survey
+from darksignal_cli.core.survey import Survey, World
 from darksignal_cli.experiments.audit.trends import Gamma, TrendBins, TrendNull
-from darksignal_cli.experiments.runner import Runner
+from darksignal_cli.experiments.runner import Runner, one_thread
 from darksignal_cli.experiments.scene import DEFAULT_METHOD, Scene
-from darksignal_cli.geometry.bands import Band, band_means
+from darksignal_cli.geometry.bands import Band, band_means, weighted_modes
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.method import Method
+from darksignal_cli.methods.whitened.fit import Fit
+from darksignal_cli.methods.whitened.plausible import plausible_terms
 from darksignal_cli.metrics.band_response import BandResponse, band_power
 from darksignal_cli.metrics.jackknife import Sums, leave_one_out
 
@@ -22,6 +24,19 @@ from darksignal_cli.metrics.jackknife import Sums, leave_one_out
 PERFECT_MOCKS = (100, 400)
 FITTED_MOCKS = (32, 64)
 MOCKS_PER_TASK = 8
+BASELINES = 64
+CLEAN_SKIES = 64
+
+
+@dataclass(frozen=True)
+class OnDemand:
+    """Arrays made one at a time, since together they could outgrow the memory."""
+
+    make: Callable[[int], Array]
+    count: int
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.make, range(self.count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,63 +53,78 @@ class NullMocks:
     signal_power: Array
     mode_power: Array
     """Signal plus noise, for every mode."""
-    reference_transfer: Array
-    reference_transfer_error: Array
     linear_transfer: Array
-    reference_added_excess: Array
-    """What the reference adds beyond linear regression, or may miss if that is more.
-
-    Contamination no stronger than the noise in a linear fit is invisible to any test of this sky.
-    """
-    reference_error: tuple[Gamma, ...]
-    """In each band, the power by which the reference differs from perfect weights, over the signal's."""
+    linear_added_power: Array
+    linear_errors: Array
+    """The power of linear regression's chance fit to each mock, by band, over the signal's."""
+    baselines: Iterable[Array]
+    """The modes of the data, corrected for each response that they allow."""
+    mean_baseline: Array
+    """A map."""
+    clean_skies: Iterable[Array]
+    """The modes of a mock with perfect weights, and of the same less its linear fit."""
 
     @classmethod
     def draw(cls, scene: Scene, bands: Sequence[Band], mocks: int, runner: Runner) -> Self:
         assert scene.survey is not None and scene.fitted_response is not None
-        footprint, sky, geometry = scene.footprint, scene.sky, scene.footprint.geometry
+        survey, footprint, sky, geometry = scene.survey, scene.footprint, scene.sky, scene.footprint.geometry
         bins = TrendBins.of(footprint)
         total, fitted = int(np.clip(mocks, *PERFECT_MOCKS)), int(np.clip(mocks, *FITTED_MOCKS))
         batches = [range(start, min(start + MOCKS_PER_TASK, total)) for start in range(0, total, MOCKS_PER_TASK)]
         pool = runner.share((scene.prepared(), bands, bins, fitted), DEFAULT_METHOD)
         trials = [trial for batch in pool.map(_trials, batches, "Null mocks") for trial in batch]
 
+        def baseline(index: int) -> Array:
+            return apply_prediction(survey, fit.with_linear_terms(responses[index])[0]).corrected
+
+        def clean_sky(index: int) -> Array:
+            world = _mock(scene, index)
+            clean = world.signal + world.noise
+            return weighted_modes(geometry, survey.weights, [clean, clean - footprint.span.project(clean)])
+
+        with one_thread():
+            fit = Fit(survey)
+            responses = plausible_terms(fit, BASELINES, stream(scene.seed, "responses"))
+            mean_baseline = sum(OnDemand(baseline, BASELINES), np.zeros(len(survey))) / BASELINES
         trends = TrendNull.of(bins, np.array([trial["perfect"] for trial in trials]))
         powers = np.array([trial["power"] for trial in trials[:fitted]])
-        own, linear = BandResponse.of(leave_one_out(powers), 2), BandResponse.of(leave_one_out(powers), 3)
         signal = band_means(geometry, bands, sky.spectrum.at(geometry.mode_scales))
-        noise = sky.noise * footprint.noise_power
-        difference = np.array([-1, -1, 1, 0])
+        linear, difference = BandResponse.of(leave_one_out(powers)), np.array([-1, -1, 1])
         return cls(
-            scene.survey,
+            survey,
             bands,
-            apply_prediction(scene.survey, scene.fitted_response),
+            apply_prediction(survey, scene.fitted_response),
             trends,
             Gamma.of(np.array([trends.chi_squared(trial["fitted"]).sum() for trial in trials[:fitted]])),
             fitted,
             signal,
-            sky.spectrum.at(geometry.mode_scales) + noise,
-            own.transfer.value,
-            (own.transfer - linear.transfer).error,
+            sky.spectrum.at(geometry.mode_scales) + sky.noise * footprint.noise_power,
             linear.transfer.value,
-            np.maximum(own.added_power.value - linear.added_power.value, linear.added_power.value),
-            tuple(map(Gamma.of, (powers @ difference @ difference / signal).T)),
+            linear.added_power.value,
+            powers @ difference @ difference / signal,
+            OnDemand(lambda index: weighted_modes(geometry, survey.weights, [baseline(index)])[0], BASELINES),
+            mean_baseline,
+            OnDemand(clean_sky, CLEAN_SKIES),
         )
+
+
+def _mock(scene: Scene, index: int) -> World:
+    rng = stream(scene.seed, "null", index)
+    return scene.sky.observe(scene.sky.draw_signal(rng), scene.fitted_response, rng)
 
 
 def _trials(shared: tuple[Scene, Sequence[Band], TrendBins, int], indices: range) -> list[Sums]:
     scene, bands, bins, fitted = shared
     trials: list[Sums] = []
     for index in indices:
-        rng = stream(scene.seed, "null", index)
-        world = scene.sky.observe(scene.sky.draw_signal(rng), scene.fitted_response, rng)
+        world = _mock(scene, index)
         clean = world.signal + world.noise
         trial = {"perfect": bins.means(clean)}
         if index < fitted:
-            corrected = Method(DEFAULT_METHOD).correct(world, index).corrected
-            # The baseline is what linear regression does to the same sky with nothing to remove.
-            baseline = Method("linear").correct(replace(world.survey, values=clean), index).corrected
-            power = band_power(scene.footprint, bands, [world.signal, world.noise, corrected, baseline])
-            trial |= {"fitted": bins.means(corrected), "power": power}
+            by_linear = Method("linear").correct(replace(world.survey, values=clean), index).corrected
+            trial |= {
+                "fitted": bins.means(Method(DEFAULT_METHOD).correct(world, index).corrected),
+                "power": band_power(scene.footprint, bands, [world.signal, world.noise, by_linear]),
+            }
         trials.append(trial)
     return trials

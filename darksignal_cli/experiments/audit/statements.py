@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.experiments.audit.data_tier import DataEvidence
 from darksignal_cli.experiments.audit.weights_tier import WeightEvidence
-from darksignal_cli.experiments.controls.gates import Gates
+from darksignal_cli.experiments.controls.gates import GateResult, Gates
 from darksignal_cli.experiments.controls.verdict import DEBIASED, OTHER_GATES, SCOPE, Controls, sky_sentence
 from darksignal_cli.experiments.scene import Scene
 
@@ -31,7 +32,7 @@ class Statements:
             lines += [
                 f"Trends with each template, in both tails, against {data.perfect_mocks} mocks with perfect weights "
                 f"and {data.fitted_mocks} that the default corrector fitted.",
-                "Erasure and added power in each band, against the default corrector's weights.",
+                "Erasure and added power in each band, against the range of selections that the data allow.",
             ]
         if self.graded:
             lines += [f"That {self.graded.method} reproduces the weights.", *self.graded.tested]
@@ -47,7 +48,7 @@ class Statements:
             erasure, added = self.limits.max_unproved_deficit, self.limits.max_unproved_added_power
             lines.append(f"Erasure below {erasure:g}, and added power below {added:g} of the signal's.")
         if self.data:
-            lines.append("Contamination too weak for this sky to reveal, which the default corrector misses too.")
+            lines.append("Contamination that leaves no trend, in a shape that the default corrector cannot follow.")
         if self.weights.lost_variance > 0:
             lines.append(
                 f"The weights' variation within the pixels audited: a variance of {self.weights.lost_variance:.2g}."
@@ -83,7 +84,7 @@ class Statements:
             lines.append(OTHER_GATES)
         return tuple(dict.fromkeys([*lines, *(self.graded.assumptions if self.graded else ())]))
 
-    def next_steps(self, verdict: Verdict) -> tuple[str, ...]:
+    def next_steps(self, verdict: Verdict, gates: Sequence[GateResult]) -> tuple[str, ...]:
         steps = []
         if self.missing_templates:
             steps.append(f"Supply the templates that the file's header lists: {', '.join(self.missing_templates)}.")
@@ -96,6 +97,10 @@ class Statements:
             steps.append("Add the uncorrected data: run the same darksignal audit command with --data COUNTS")
         elif not self.graded:
             steps.append("Add the corrector: run the same darksignal audit command with --method NAME")
+        # A gate with no band holds for every scale, so no cut would settle it.
+        reach = max((g.band.high if g.band else inf for g in gates if g.verdict is not Verdict.PASS), default=inf)
+        if verdict is Verdict.INCONCLUSIVE and reach < self.scene.footprint.geometry.max_scale:
+            steps.append(f"Only the largest scales are undecided. If your analysis leaves them out, add --lmin {reach}")
         if verdict is Verdict.FAIL:
             steps.append(f"Make new weights: darksignal correct {data} {maps} --out weights.fits")
         if verdict is Verdict.PASS:

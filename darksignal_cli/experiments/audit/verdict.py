@@ -179,6 +179,7 @@ def audit(
             findings.from_method(finding, found, method.label, graded), weights, limits.max_transfer_deficit
         )
 
+    found += graded.gates if graded else ()
     to_pass = auditor.signal_sd * np.sqrt(findings.passing_power(weights, declared, limits))
     said = statements.Statements(auditor.scene, limits, weights, data, graded, declared, debiased, missing)
     hidden = blind and scene.survey is not None
@@ -194,12 +195,12 @@ def audit(
         said.tested(),
         said.not_tested(lmin is not None or lmax is not None),
         said.assumptions(auditor.signal_sd, to_pass),
-        (*found, *(graded.gates if graded else ())),
+        tuple(found),
         3 if graded else 2 if data else 1,
         risk,
         why,
         np.nan if hidden else to_pass,
-        said.next_steps(finding.verdict),
+        said.next_steps(finding.verdict, found),
         limits,
         hide_weights(weights) if hidden else weights,
         hide_data(data) if hidden and data else data,

@@ -1,0 +1,35 @@
+from itertools import islice, product
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from darksignal_cli.methods.whitened.evidence import Regression
+from darksignal_cli.methods.whitened.plausible import RELATIVE_VARIANCES, _gibbs
+from darksignal_cli.methods.whitened.terms import Term
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_draws_follow_the_posterior_summed_over_every_model(seed):
+    rng, terms = np.random.default_rng(seed), [Term("product", 0, 1), Term("curve", 0)]
+    columns = rng.normal(size=(40, 9))
+    columns[:, 1] += columns[:, 0]
+    data = 0.35 * columns[:, 0] + rng.normal(size=40)
+    odds, both = dict(zip(terms, (0.5, 0.2), strict=True)), np.column_stack([data, columns])
+
+    chances, means, squares, present = [], [], [], []
+    for variances in product([0, *RELATIVE_VARIANCES], repeat=2):
+        prior = np.diag(np.repeat(variances, [1, 8]))
+        covariance = np.eye(40) + columns @ prior @ columns.T
+        chance = np.prod([odds[t] / len(RELATIVE_VARIANCES) for t, v in zip(terms, variances, strict=True) if v])
+        chances.append(chance * multivariate_normal.pdf(data, cov=covariance))
+        gain = prior @ columns.T @ np.linalg.inv(covariance)
+        means.append((gain @ data)[0])
+        squares.append(means[-1] ** 2 + (prior - gain @ columns @ prior)[0, 0])
+        present.append(np.greater(variances, 0))
+    mean, square, shares = (np.average(each, axis=0, weights=chances) for each in (means, squares, present))
+
+    draws = list(islice(_gibbs(Regression.of(both.T @ both, terms, 1.0), odds, rng), 4000))
+    slopes = [draw.get(terms[0], [0])[0] for draw in draws]
+    assert [np.mean([term in draw for draw in draws]) for term in terms] == pytest.approx(shares, abs=0.04)
+    assert (np.mean(slopes), np.std(slopes)) == pytest.approx((mean, np.sqrt(square - mean**2)), abs=0.015)
