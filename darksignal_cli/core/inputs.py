@@ -48,3 +48,5 @@ class Inputs:
     read_options: Mapping[str, Any] = field(default_factory=dict)
     regions: Mapping[str, Index] = field(default_factory=dict)
     """The footprint's rows in each imaging region, where the user named regions."""
+    fitted_response: Array | None = None
+    """The selection of an export's mocks, which must not change when the default corrector does."""

@@ -20,7 +20,7 @@ from darksignal_cli.experiments.controls.gates import Gates
 from darksignal_cli.experiments.controls.sequential import FIRST_LOOK, MOCKS_TO_PASS
 from darksignal_cli.experiments.controls.trials import ADVERSARIAL, Plan, run_trial
 from darksignal_cli.experiments.controls.verdict import Controls, controls
-from darksignal_cli.experiments.runner import Runner
+from darksignal_cli.experiments.runner import Runner, one_thread
 from darksignal_cli.experiments.scene import Scene, Source, check_mocks
 from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.geometry.base import Array
@@ -28,11 +28,12 @@ from darksignal_cli.io.output import new_folder, write_text
 from darksignal_cli.io.snapshot import restore_inputs, save_inputs
 from darksignal_cli.io.tasks import Format, read_result, result_files, write_task
 from darksignal_cli.methods.method import Method
+from darksignal_cli.methods.whitened.first_release import FirstReleaseFit
 from darksignal_cli.simulation.flat_world import FlatWorld
 from darksignal_cli.simulation.matched_sky import Assumptions
 from darksignal_cli.simulation.sky import SkySummary
 
-MANIFEST_FORMAT = 1
+MANIFEST_FORMAT = 2
 TASKS, MANIFEST, MAPS = "tasks", "truth/manifest.json", "truth/maps.npz"
 
 
@@ -71,7 +72,8 @@ def export_mocks(
         written = [len(recorder.tasks) for (_, index), _ in zip(items, drawn, strict=True) if index < FIRST_LOOK]
         (root / MANIFEST).parent.mkdir()
         manifest = {"format": MANIFEST_FORMAT, "seed": seed, "mocks": mocks, "paper": paper, "assume": scene.assumed}
-        manifest |= {"inputs": save_inputs(root / MAPS, scene.inputs)} if scene.inputs else {"world": scene.source}
+        inputs = scene.inputs and replace(scene.inputs, fitted_response=scene.fitted_response)
+        manifest |= {"inputs": save_inputs(root / MAPS, inputs)} if inputs else {"world": scene.source}
         write_text(root / MANIFEST, json.dumps(plain(manifest | {"tasks": recorder.tasks})))
     record = scene.record(mocks=mocks, paper=paper, format=format)
     return Export(*record, Path(folder), mocks, len(recorder.tasks), written[-1], scene.sky.summary())
@@ -102,13 +104,17 @@ def export_files(folder: Path) -> list[Path]:
 def _restore(folder: Path) -> tuple[dict[str, Any], Source, Assumptions]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format"] != MANIFEST_FORMAT:
-            raise ValueError(f"it has format {manifest['format']}, and this version reads {MANIFEST_FORMAT}")
+        if manifest["format"] not in (1, MANIFEST_FORMAT):
+            raise ValueError(f"it has format {manifest['format']}, and this version reads up to {MANIFEST_FORMAT}")
         settings = manifest["assume"]
         assume = Assumptions(**settings | {"spectrum": settings["spectrum"] and Spectrum(**settings["spectrum"])})
         if "world" in manifest:
             return manifest, FlatWorld(**manifest["world"]), assume
-        return manifest, restore_inputs(folder / MAPS, manifest["inputs"]), assume
+        inputs = restore_inputs(folder / MAPS, manifest["inputs"])
+        if manifest["format"] == 1 and inputs.survey:
+            with one_thread():
+                inputs = replace(inputs, fitted_response=FirstReleaseFit(inputs.survey).fitted)
+        return manifest, inputs, assume
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{folder} is not a whole folder from `darksignal export`, with its truth/: {error}."

@@ -78,8 +78,10 @@ class Scene:
     @cached_property
     def fitted_response(self) -> Array | None:
         """The response fitted to the user's data. No graded method has a say in it, so all meet the same mocks."""
-        if self.survey is None:
+        if self.inputs is None or self.survey is None:
             return None
+        if self.inputs.fitted_response is not None:
+            return self.inputs.fitted_response
         with one_thread():
             return Method(DEFAULT_METHOD).correct(self.survey, self.seed).prediction
 

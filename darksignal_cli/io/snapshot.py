@@ -17,6 +17,7 @@ def save_inputs(path: Path, inputs: Inputs) -> dict[str, Any]:
     footprint, survey, geometry = inputs.footprint, inputs.survey, inputs.footprint.geometry
     arrays: dict[str, Any] = {"pixels": geometry.pixels, "templates": footprint.templates, "weights": footprint.weights}
     arrays |= {"noise_scale": footprint.noise_scale, "values": survey.values if survey else None}
+    arrays["fitted_response"] = inputs.fitted_response
     np.savez(path, **{name: values for name, values in arrays.items() if values is not None})
     keys = ("nside", "frame") if isinstance(geometry, Sphere) else ("shape", "periodic")
     return plain(
@@ -45,6 +46,7 @@ def restore_inputs(path: Path, record: dict[str, Any]) -> Inputs:
         footprint,
         Survey(footprint, arrays["values"], **record["survey"]) if record["survey"] else None,
         noise=record["noise"],
+        fitted_response=arrays.get("fitted_response"),
         read_options=record["read_options"],
         notes=tuple(record["notes"]),
         files=tuple(InputFile(each["role"], Path(each["path"]), each["sha256"]) for each in record["files"]),

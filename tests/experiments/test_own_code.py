@@ -8,7 +8,7 @@ import sys
 import fitsio
 import numpy as np
 import pytest
-from support import write_healpix
+from support import ROOT, write_healpix
 
 import darksignal_cli as ds
 from darksignal_cli.io.tasks import read_result
@@ -142,6 +142,16 @@ def test_fixed_weights_returned_for_every_mock_do_not_pass(cli, tmp_path):
         (task / "result.csv").write_text("PREDICTION\n" + "0.01\n" * 32**2)
     assert cli("grade", "job").status == 1
     assert cli("export", "--out", "job").status == 2
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_export_draws_the_same_mocks_again(tmp_path, version):
+    job = shutil.copytree(ROOT / f"tests/stored/export-{version}", tmp_path / "job")
+    pixels = len(np.load(job / "truth/maps.npz")["pixels"])
+    for number in range(len(json.loads((job / "truth/manifest.json").read_text())["tasks"])):
+        (task := job / f"tasks/{number:05}").mkdir(parents=True)
+        (task / "result.csv").write_text("PREDICTION\n" + "0\n" * pixels)
+    assert "the fitted selection" in [control.name for control in ds.grade_export(job).controls]
 
 
 def test_mocks_that_cannot_be_drawn_again_are_not_graded(exported, tmp_path):

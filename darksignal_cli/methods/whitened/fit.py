@@ -101,8 +101,7 @@ class Fit:
         # Scatter grows as √F for shot noise, and as F for the signal.
         scale = selection**-0.75
         self.values, had_outliers = _pull_in_outliers(train, self.fitted, scale)
-        flexibility = sum(term.width for term in self.kept)
-        whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale, flexibility)
+        whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale, self._flexibility())
         # Let go first: with many templates it is among the largest arrays.
         vars(self).pop("projection", None)
         self.projection = Projection(whitener, scale, train.footprint.span)
@@ -151,7 +150,7 @@ class Fit:
         gram = white.T @ white
         posterior = self._choose(gram, list(self.kept), self.kept)
         self.significance = significance(self.features, self._scores(white, posterior), self.strength)
-        nominees = nominate(self.significance, list(self.kept))
+        nominees = self._nominees()
         if not nominees:
             return posterior
         extra = self.whitened(nominees)
@@ -170,13 +169,19 @@ class Fit:
         return self.projection.adjoint(targets)
 
     def _choose(self, gram: Array, terms: list[Term], start: dict[Term, float]) -> Posterior:
-        """A term must add `evidence` to the log evidence, plus the log of how many like it were on offer."""
-        thresholds = {}
-        for term in terms:
-            share = ONCE_BENT if bends_besides(term, self.kept) else 1.0
-            thresholds[term] = share * self.evidence + np.log(rivals(term, self.kept, len(self.features)))
         variance = self.train.footprint.span.variance(self.values) + 1e-300
-        return Regression.of(gram, terms, variance).select(start, thresholds)
+        return Regression.of(gram, terms, variance).select(start, {term: self._threshold(term) for term in terms})
+
+    def _threshold(self, term: Term) -> float:
+        """A term must add `evidence` to the log evidence, plus the log of how many like it were on offer."""
+        share = ONCE_BENT if bends_besides(term, self.kept) else 1.0
+        return share * self.evidence + np.log(rivals(term, self.kept, len(self.features)))
+
+    def _nominees(self) -> list[Term]:
+        return nominate(self.significance, list(self.kept))
+
+    def _flexibility(self) -> int:
+        return sum(term.width for term in self.kept)
 
 
 def _clear_slopes(slopes: Array, covariance: Array) -> Array:
