@@ -87,10 +87,12 @@ def label(settings: list[Setting], item: tuple[int, str]) -> dict:
     }
 
 
-def run_controls(settings: list[Setting], item: tuple[int, str]) -> ds.Verdict:
+def run_controls(settings: list[Setting], item: tuple[int, str]) -> dict:
     setting = settings[item[0]]
     inputs = ds.Inputs(setting.sky.footprint, setting.world("controls", 0).survey)
-    return ds.controls(inputs, METHODS[item[1]], mocks=128, seed=setting.seed).verdict
+    graded = ds.controls(inputs, METHODS[item[1]], mocks=128, seed=setting.seed, thorough=True)
+    third = findings.from_method(findings.Finding(ds.Verdict.PASS, ""), [], item[1], graded)
+    return {"setting": setting.name, "family": item[1], "verdict": graded.verdict, "if_data_pass": third.verdict}
 
 
 def make_auditors(world: ds.World, seed: int, given: ds.Footprint) -> tuple[Auditor, Auditor]:
@@ -129,7 +131,7 @@ def audit_world(settings: list[Setting], item: tuple[int, int]) -> list[dict]:
         evidence, first, risk, _ = alone.first_tier(correction.weights, declared)
         data, gates, second = with_data.second_tier(correction.weights, evidence)
         realised = BandResponse.of(leave_one_out([setting.power(world, correction.corrected)])).transfer.value
-        passing = argparse.Namespace(verdict=ds.Verdict.PASS)
+        passing = argparse.Namespace(verdict=ds.Verdict.PASS, gates=())
         records.append(
             {
                 "setting": setting.name,
@@ -153,7 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds catwise/ and desi-lrg/")
     parser.add_argument("results", type=Path)
-    parser.add_argument("--seed", type=int, default=3001)
+    parser.add_argument("--seed", type=int, default=3002)
     parser.add_argument("--worlds", type=int, default=12)
     parser.add_argument("--settings", type=int, default=len(SETTINGS))
     parser.add_argument("--jobs", type=int)
@@ -171,10 +173,7 @@ def main() -> None:
         for f in METHODS
         if f not in NO_CONTROLS and (f in QUICK or (f in SLOW_CONTROLS and n < 2))
     ]
-    verdicts = pool.map(run_controls, graded, "Controls")
-    results["controls"] = [
-        {"setting": settings[n].name, "family": f, "verdict": v} for (n, f), v in zip(graded, verdicts, strict=True)
-    ]
+    results["controls"] = pool.map(run_controls, graded, "Controls")
     options.results.write_text(json.dumps(results))
 
 

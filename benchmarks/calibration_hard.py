@@ -48,7 +48,7 @@ def audit_shape(settings: list[Setting], item: tuple[int, str, int]) -> list[tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds catwise/ and desi-lrg/")
-    parser.add_argument("--seed", type=int, default=3001)
+    parser.add_argument("--seed", type=int, default=3002)
     options = parser.parse_args()
     settings = [make_setting(options.data, *each, options.seed) for each in SETTINGS[1:3]]
     items = [(n, name, index) for n in range(len(settings)) for name in (*SHAPES, NOISY) for index in range(SKIES)]

@@ -33,7 +33,7 @@ def rate(hits: int, total: int) -> str:
 
 def verdicts(results: dict) -> dict[str, list[dict]]:
     labels = {(each["setting"], each["family"]): each for each in results["labels"]}
-    controls = {(each["setting"], each["family"]): each["verdict"] for each in results["controls"]}
+    controls = {(each["setting"], each["family"]): each for each in results["controls"]}
     found: dict[str, list[dict]] = {tier: [] for tier in TIERS}
     for audit in results["audits"]:
         key = audit["setting"], audit["family"]
@@ -41,9 +41,10 @@ def verdicts(results: dict) -> dict[str, list[dict]]:
         found["tier_1"].append(case | {"verdict": audit["tier_1"]})
         found["tier_2"].append(case | {"verdict": audit["tier_2"]})
         if key in controls:
-            third = audit["if_controls_pass"] if controls[key] == "PASS" or audit["tier_2"] == "FAIL" else controls[key]
+            of_method = controls[key]["if_data_pass"]
+            third = audit["if_controls_pass"] if of_method == "PASS" or audit["tier_2"] == "FAIL" else of_method
             found["tier_3"].append(case | {"verdict": third})
-    found["controls"] = [labels[key] | {"verdict": verdict} for key, verdict in controls.items()]
+    found["controls"] = [labels[key] | {"verdict": each["verdict"]} for key, each in controls.items()]
     return found
 
 

@@ -229,6 +229,21 @@ def test_the_third_tier_needs_the_method_to_reproduce_the_weights(mock):
     assert (result.verdict, result.tier, result.controls) == ("INCONCLUSIVE", 2, None)
 
 
+@pytest.mark.parametrize(("also_on_clean_skies", "verdict"), [(False, "INCONCLUSIVE"), (True, "FAIL")])
+def test_spurious_templates_alone_neither_fail_nor_pass_the_weights(mock, also_on_clean_skies, verdict):
+    def erratic(train, target, *, seed):
+        fitted = linear(train, target, seed=seed)
+        if "SMOOTH_1" in train.template_names:
+            return fitted + 0.5 * (train.values - fitted)
+        # Too rare for the first look at the mocks to show.
+        rare = also_on_clean_skies and seed % 3 == 1
+        return fitted + 0.6 * rare * (train.values - fitted)
+
+    result = ds.audit(with_weights(mock, ds.correct(mock, "linear").weights), erratic, mocks=128)
+    assert (result.verdict, result.tier, result.controls.verdict) == (verdict, 3, "FAIL")
+    assert result.controls.mocks > 8
+
+
 def test_a_fail_stands_when_the_method_passes_its_controls(catwise):
     result = ds.audit(with_weights(catwise, ds.correct(catwise, "linear").weights), "linear", mocks=200)
     assert (result.verdict, result.controls.verdict) == ("FAIL", "PASS")

@@ -10,6 +10,8 @@ from darksignal_cli.experiments.audit.band_tests import PASS_ERROR
 from darksignal_cli.experiments.audit.data_tier import ADDED, ERASED, FLATTENED, LEFT, OWN_TREND, DataEvidence
 from darksignal_cli.experiments.audit.weights_tier import WeightEvidence
 from darksignal_cli.experiments.controls.gates import GateResult, Gates
+from darksignal_cli.experiments.controls.sequential import is_broken
+from darksignal_cli.experiments.controls.trials import SPURIOUS
 from darksignal_cli.experiments.controls.verdict import Controls
 
 MISSING = "part of the weights follows none of these templates, so a template seems to be missing"
@@ -90,6 +92,14 @@ def from_method(so_far: Finding, data_gates: Sequence[GateResult], label: str, g
     if graded is None:
         return Finding(
             Verdict.INCONCLUSIVE, f"{label} does not reproduce these weights, so its controls say nothing of them."
+        )
+    broken = [gate for gate in graded.gates if is_broken(gate)]
+    # The other controls use the very templates behind these weights, and have not faulted them.
+    if {gate.control for gate in broken} == {SPURIOUS}:
+        return Finding(
+            Verdict.INCONCLUSIVE,
+            f"{label} fails the controls, but only on templates that these weights were not fitted to; "
+            f"{broken[0].sentence()}.",
         )
     if graded.verdict is not Verdict.PASS:
         return Finding(graded.verdict, graded.reason)

@@ -174,6 +174,7 @@ def audit(
                 seed=seed,
                 runner=runner,
                 tests=tests,
+                thorough=True,
             )
         finding = auditor.capped(
             findings.from_method(finding, found, method.label, graded), weights, limits.max_transfer_deficit

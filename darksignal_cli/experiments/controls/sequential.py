@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.experiments.controls.gates import GateResult, Gates
 from darksignal_cli.experiments.controls.grading import FORCED_LOSS, ControlFigures, grade
-from darksignal_cli.experiments.controls.trials import ADVERSARIAL, SELECTIONS, Plan, run_trial
+from darksignal_cli.experiments.controls.trials import ADVERSARIAL, SELECTIONS, SPURIOUS, Plan, run_trial
 from darksignal_cli.experiments.runner import Runner
 from darksignal_cli.metrics.jackknife import Sums
 
@@ -34,9 +34,12 @@ def looks(mocks: int) -> Iterator[int]:
 
 
 def gather_evidence(
-    plan: Plan, gates: Gates, mocks: int, cap_forced_loss: bool, runner: Runner, tests: int = 1
+    plan: Plan, gates: Gates, mocks: int, cap_forced_loss: bool, runner: Runner, tests: int, thorough: bool
 ) -> Evidence:
-    """Stop at the first broken gate. Otherwise stop drawing each control once all its gates hold."""
+    """Stop at the first broken gate. Otherwise stop drawing each control once all its gates hold.
+
+    A `thorough` run goes on with the other controls after a gate breaks with spurious templates.
+    """
     pool = runner.share(plan, plan.method.name)
     schedule = list(looks(mocks))
     error = TOTAL_ERROR / len(schedule)
@@ -60,9 +63,11 @@ def gather_evidence(
             ]
             enough = count >= max(min(_needed_to_pass(control), mocks), FIRST_LOOK)
             results[control] = [gate if enough else _withhold_pass(gate) for gate in decided]
-        if any(is_broken(gate) for control in drawing for gate in results[control]):
+        broken = {control for control in drawing if any(map(is_broken, results[control]))}
+        if broken - ({SPURIOUS} if thorough else set()):
             break
-        drawing = [c for c in drawing if any(gate.verdict is Verdict.INCONCLUSIVE for gate in results[c])]
+        undecided = [c for c in drawing if any(gate.verdict is Verdict.INCONCLUSIVE for gate in results[c])]
+        drawing = [control for control in undecided if control not in broken]
         if not drawing:
             break
     return Evidence(tuple(figures.values()), tuple(gate for found in results.values() for gate in found))

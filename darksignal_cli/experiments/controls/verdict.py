@@ -56,11 +56,13 @@ def controls(
     seed: int = 0,
     runner: Runner | None = None,
     tests: int = 1,
+    thorough: bool = False,
 ) -> Controls:
     """Grade a method on up to `mocks` mocks of each control.
 
     `debiased` declares that the analysis corrects its spectra for linear regression's forced loss. `tests` is
-    the number of runs, this one included, that share the chance of a false FAIL.
+    the number of runs, this one included, that share the chance of a false FAIL. A `thorough` run also
+    decides the other controls of a method that fails with spurious templates.
     """
     check_mocks(mocks)
     scene, method = Scene.of(source, assume, seed, blind), as_method(method)
@@ -71,7 +73,8 @@ def controls(
         raise InputError("The paper's gates average over every scale, so they take no --lmin or --lmax.")
     bands = gate_bands(scene.footprint.geometry, lmin, lmax)
     plan = Plan(scene.prepared(), method, Method("linear"), bands, gates.paper)
-    evidence = gather_evidence(plan, gates, mocks, scene.inputs is not None and not debiased, runner or Runner(), tests)
+    cap_forced_loss = scene.inputs is not None and not debiased
+    evidence = gather_evidence(plan, gates, mocks, cap_forced_loss, runner or Runner(), tests, thorough)
     drawn = max(figures.mocks for figures in evidence.figures)
     scales = f"{bands[0].low} ≤ {scene.footprint.geometry.scale_name} < {bands[-1].high}"
     options = {"gates": gates, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased, "blind": blind}
