@@ -53,17 +53,17 @@ def matched_sky(inputs: Inputs, assumed: Assumptions) -> Sky:
     on_sphere = isinstance(geometry, Sphere)
     multiplicative = survey.multiplicative if survey else on_sphere or assumed.density is not None
     noise, noise_origin = _known_noise(inputs, assumed, multiplicative)
-    spectrum = assumed.spectrum and _on_pixels(assumed.spectrum, geometry)
+    spectrum, upper_limit = assumed.spectrum and _on_pixels(assumed.spectrum, geometry), False
     if survey is not None and (spectrum is None or noise is None):
         fit = fit_spectrum(survey, noise, spectrum)
-        spectrum, noise = fit.spectrum, fit.noise
+        spectrum, noise, upper_limit = fit.spectrum, fit.noise, fit.is_upper_limit and assumed.signal_sd is None
     assert noise is not None
     spectrum = spectrum or default_spectrum(geometry, multiplicative)
     if assumed.signal_sd is not None:
         spectrum = replace(spectrum.with_sd(geometry, assumed.signal_sd), origin=f"{spectrum.origin}, rescaled")
     field = (LogNormalField if multiplicative else GaussianField).of(geometry, spectrum)
     poisson = multiplicative and assumed.noise_sd is None and (survey is None or survey.density is not None)
-    return Sky(inputs.footprint, spectrum, field, noise, noise_origin, multiplicative, poisson)
+    return Sky(inputs.footprint, spectrum, field, noise, noise_origin, multiplicative, poisson, upper_limit)
 
 
 def default_spectrum(geometry: Geometry, multiplicative: bool = True) -> Spectrum:

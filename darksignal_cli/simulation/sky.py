@@ -36,6 +36,7 @@ class Sky:
     noise_origin: str
     multiplicative: bool
     poisson: bool = False
+    signal_is_upper_limit: bool = False
 
     @property
     def signal_sd(self) -> float:

@@ -21,6 +21,7 @@ SKIPPED_MODES_PER_TEMPLATE = 20
 class SpectrumFit:
     spectrum: Spectrum
     noise: float
+    is_upper_limit: bool
 
 
 def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = None) -> SpectrumFit:
@@ -49,9 +50,9 @@ def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = N
     best = int(np.argmin(np.array([fit[0] for fit in fits]) + prior))
     _, amplitude, error, noise = fits[best]
     origin = f"{shapes[best].origin}, fitted to the data at {geometry.scale_name} ≥ {bands[0].low}"
-    if amplitude < 2 * error:
+    if undetected := bool(amplitude < 2 * error):
         amplitude, origin = 2 * error, f"{origin}; no clustering was detected, so this is the 2σ limit"
-    return SpectrumFit(known or replace(shapes[best].scaled(amplitude), origin=origin), noise)
+    return SpectrumFit(known or replace(shapes[best].scaled(amplitude), origin=origin), noise, undetected and not known)
 
 
 def _fit_amplitudes(

@@ -193,6 +193,14 @@ def test_a_sky_too_noisy_to_reveal_contamination_does_not_pass(small):
     )
 
 
+def test_data_that_show_no_clustering_pass_only_with_a_stated_signal(mock):
+    counts = np.random.default_rng(0).poisson(200 * mock.world.selection)
+    inputs = ds.Inputs(mock.footprint, ds.Survey.from_counts(mock.footprint, counts))
+    inputs = with_weights(inputs, ds.correct(inputs, "linear").weights)
+    assert ds.audit(inputs, mocks=32, lmin=30).reason.endswith("no clustering; give it with --cl.")
+    assert ds.audit(inputs, mocks=32, lmin=30, assume=ds.Assumptions(signal_sd=0.01)).verdict == "PASS"
+
+
 def test_boosting_is_high_risk_then_fails_and_its_transfer_is_estimated(mock, second_tier):
     boosted = ds.correct(mock, "gbm")
     alone = ds.audit(with_weights(mock, boosted.weights, data=False))

@@ -89,9 +89,12 @@ class Auditor:
         return evidence, gates, self.capped(finding, first, self.limits.max_unproved_deficit)
 
     def capped(self, finding: Finding, evidence: WeightEvidence, tolerance: float) -> Finding:
-        """No PASS where the templates force a ruinous loss, or where degrading hid enough to break a gate."""
+        """No PASS where the signal is unknown, the forced loss ruinous, or degrading hid enough to break a gate."""
         if finding.verdict is not Verdict.PASS:
             return finding
+        if self.scene.sky.signal_is_upper_limit:
+            reason = "the gates are shares of the signal, and these data show no clustering; give it with --cl."
+            return Finding(Verdict.INCONCLUSIVE, reason)
         worst = max(evidence.bands, key=lambda row: row.forced_loss.high)
         could_lose = max(row.whole_bound for row in evidence.bands) > self.limits.max_forced_loss
         if could_lose and not self.debiased and worst.forced_loss.high > self.limits.max_forced_loss:
