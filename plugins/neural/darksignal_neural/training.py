@@ -33,7 +33,9 @@ def seeded_torch(device: str, seed: int) -> Iterator[Callable[[Any], "Tensor"]]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        # By default cuDNN sums in any order, and rounds a convolution's inputs to three digits.
+        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), exact:
             torch.default_generator.manual_seed(seed)
             yield lambda array: torch.tensor(array, dtype=torch.float32, device=device)
     finally:

@@ -101,3 +101,11 @@ def test_sysnet_follows_an_additive_map_below_minus_one(flat):
     planted = 3 * flat.templates[:, 0]
     prediction = predict("sysnet", replace(flat, values=planted), epochs=40, chains=1, batch=128)
     assert np.mean((prediction - planted) ** 2) < 0.03 * planted.var()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", BRIEF)
+def test_a_gpu_repeats_itself_and_follows_the_cpu(flat, name):
+    first, again, on_cpu = (predict(name, flat, device=device, **BRIEF[name]) for device in ("cuda", "cuda", "cpu"))
+    assert np.array_equal(first, again)
+    assert np.std(first - on_cpu) < 0.01 * on_cpu.std()

@@ -75,7 +75,9 @@ def repeatable(seed: int = 0, device: str = "cpu") -> Iterator[None]:
     threads, place = torch.get_num_threads(), torch.device(device)
     torch.set_num_threads(1)
     try:
-        with torch.random.fork_rng([place] if place.type == "cuda" else []):
+        # By default cuDNN sums in any order, and rounds a convolution's inputs to three digits.
+        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        with torch.random.fork_rng([place] if place.type == "cuda" else []), exact:
             torch.manual_seed(seed)
             yield
     finally:

@@ -14,6 +14,7 @@ import pytest
 pytest.importorskip("torch")
 pytest.importorskip("darksignal_tau", reason="the tau plugin is not installed")
 
+import torch
 from darksignal_tau.fitting import Learner
 from darksignal_tau.model import load_model, save_model
 from darksignal_tau.samples import Sample, k_folds, split_suite
@@ -98,6 +99,18 @@ def test_no_test_cube_or_worker_count_changes_the_model(home, tmp_path):
         trainer = Trainer(Training(folds=2, epochs=1), Runner(jobs))
         save_model(Learner(source, Mode.FULL, split, trainer, 0, noise=0.1).model(design), tmp_path / name)
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_repeats_itself_and_its_model_predicts_alike_on_the_cpu(home, tmp_path):
+    suite, design = open_suite(home / "suite"), load_model(home / "model").card.design
+    split, trainer = split_suite(suite, 0), Trainer(Training(folds=2, epochs=15), Runner(), "cuda")
+    for name in ("one", "two"):
+        save_model(Learner(suite, Mode.FULL, split, trainer, 0, noise=0.01).model(design), tmp_path / name)
+    assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
+    model, test = load_model(tmp_path / "one"), Sample(suite, Mode.FULL, split.test)
+    np.testing.assert_allclose(model.by_fold(test, "cuda"), model.by_fold(test), rtol=1e-5)
+    assert np.std(model.by_fold(test).mean(axis=0) - test.tau) < 0.25 * test.tau.std()
 
 
 def test_a_network_trained_on_shuffled_labels_recovers_nothing(home):
