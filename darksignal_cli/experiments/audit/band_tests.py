@@ -48,8 +48,7 @@ class BandTests:
         return np.hypot(self.found.share_scatter, self.null.linear_transfer * self.found.shares.std(axis=0))
 
     @property
-    def erasure_excluded(self) -> Array:
-        """The most that can have been erased."""
+    def erasure_possible(self) -> Array:
         return self.erased - ndtri(PASS_ERROR) * self.erased_error
 
     @property
@@ -60,13 +59,18 @@ class BandTests:
         return self.erased - self.found.spread.mean(axis=0) / self.found.total - self._z * self.erased_error
 
     @property
+    def added_power_proved(self) -> Array:
+        """Where this rests on the map's distance from the baselines, it takes the erasure to be within its gate."""
+        return np.clip(np.maximum(self._change_left(), self._too_far()), 0, self.found.added.mean(axis=0))
+
+    @property
     def added_power(self) -> list[Estimate]:
         """Each runs from what is proved to what is possible."""
-        likely, high = self.found.added.mean(axis=0), np.quantile(self.found.added, 1 - ADDED_POWER_ERROR, axis=0)
+        likely = self.found.added.mean(axis=0)
+        low, high = np.quantile(self.found.added, [ADDED_POWER_ERROR, 1 - ADDED_POWER_ERROR], axis=0)
         # Contamination no stronger than the noise in a linear fit is invisible, and only the prior would exclude it.
         possible = np.max([likely, high, self.null.linear_added_power], axis=0)
-        proved = np.maximum(self._change_left(), self._too_far())
-        return list(map(Estimate, likely, np.clip(proved, 0, likely), possible))
+        return list(map(Estimate, likely, np.minimum(self.added_power_proved, low), possible))
 
     @property
     def p_own_trend(self) -> float:

@@ -75,12 +75,12 @@ def examine_data(
     for i, (band, added) in enumerate(zip(null.bands, tested.added_power, strict=True)):
         lost, error = tested.erased[i], tested.erased_error[i]
         rows.append(BandEstimate(band, _interval(null.linear_transfer[i] - lost, error), _interval(lost, error), added))
-        proved, possible = tested.erasure_proved[i], tested.erasure_excluded[i]
+        proved, possible = tested.erasure_proved[i], tested.erasure_possible[i]
         erasure_limits = limits.max_contaminated_deficit, limits.max_unproved_deficit
         power_limits = limits.max_added_power_excess, limits.max_unproved_added_power
         gates += [
             _band_gate(ERASED, band, rows[-1].erased, proved, possible, *erasure_limits),
-            _band_gate(ADDED, band, added, added.low, added.high, *power_limits),
+            _band_gate(ADDED, band, added, tested.added_power_proved[i], added.high, *power_limits),
         ]
 
     by_template = zip(
