@@ -2,7 +2,7 @@
 
     python benchmarks/whitened_accuracy.py DATA_FOLDER
 
-The corrector was developed on other seeds. Of these selection functions, only those marked * were seen then.
+The corrector was developed on other seeds. Its basis was designed on the selection functions marked *.
 """
 
 import sys
