@@ -48,7 +48,9 @@ class Statements:
             erasure, added = self.limits.max_unproved_deficit, self.limits.max_unproved_added_power
             lines.append(f"Erasure below {erasure:g}, and added power below {added:g} of the signal's.")
         if self.data:
-            lines.append("Contamination that leaves no trend, in a shape that the default corrector cannot follow.")
+            lines.append(
+                "Contamination hidden by noisy templates, or in a shape that the default corrector cannot follow."
+            )
         if self.weights.lost_variance > 0:
             lines.append(
                 f"The weights' variation within the pixels audited: a variance of {self.weights.lost_variance:.2g}."
