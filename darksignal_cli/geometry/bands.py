@@ -70,8 +70,8 @@ def band_slices(geometry: Geometry, bands: Sequence[Band]) -> Index:
 
 
 def band_means(geometry: Geometry, bands: Sequence[Band], per_mode: Array) -> Array:
-    """The mean in each band of something tabulated on the modes."""
-    return np.array([per_mode[start:stop].mean() for start, stop in band_slices(geometry, bands)])
+    """The mean in each band of something tabulated on the modes, which are its last axis."""
+    return np.stack([per_mode[..., start:stop].mean(axis=-1) for start, stop in band_slices(geometry, bands)], axis=-1)
 
 
 def weighted_modes(geometry: Geometry, weights: Array, maps: Sequence[Array] | Array) -> Array:

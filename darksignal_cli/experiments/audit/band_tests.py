@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri, stdtr
+from scipy.special import ndtri, stdtr
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.experiments.audit.comparison import TINY, Comparison
 from darksignal_cli.experiments.audit.null_mocks import CLEAN_SKIES, NullMocks
+from darksignal_cli.experiments.audit.trends import Gamma
 from darksignal_cli.experiments.controls.gates import Gates
 from darksignal_cli.geometry.base import Array
 
@@ -114,6 +115,6 @@ class BandTests:
         The error scatters from sky to sky as linear regression's does, and the baseline has an error of its own.
         """
         linear, spread = self.null.linear_errors, self.found.spread
-        mean = usual + spread.mean(axis=0) + TINY
-        scale = (usual * linear.var(axis=0) / (linear.mean(axis=0) + TINY) + spread.var(axis=0) + TINY) / mean
-        return scale * gammaincinv(mean / scale, 1 - self.fail_error / len(self.null.bands))
+        variance = usual * linear.var(axis=0) / (linear.mean(axis=0) + TINY) + spread.var(axis=0)
+        by_band = map(Gamma.with_moments, usual + spread.mean(axis=0), variance)
+        return np.array([each.quantile(1 - self.fail_error / len(self.null.bands)) for each in by_band])

@@ -57,8 +57,7 @@ class Comparison:
         geometry, corrected = survey.geometry, (1 + survey.values) * weights - 1
 
         def means(products: Array) -> Array:
-            rows = [band_means(geometry, null.bands, row) for row in products.reshape(-1, products.shape[-1])]
-            return np.reshape(rows, (*products.shape[:-1], -1)) / null.signal_power
+            return band_means(geometry, null.bands, products) / null.signal_power
 
         maps = [corrected, null.mean_baseline, survey.footprint.span.project(corrected), np.log(weights)]
         weighted, centre, linear, selection = weighted_modes(geometry, survey.weights, maps)

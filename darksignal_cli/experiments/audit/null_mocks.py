@@ -88,7 +88,8 @@ class NullMocks:
             mean_baseline = sum(OnDemand(baseline, BASELINES), np.zeros(len(survey))) / BASELINES
         trends = TrendNull.of(bins, np.array([trial["perfect"] for trial in trials]))
         powers = np.array([trial["power"] for trial in trials[:fitted]])
-        signal = band_means(geometry, bands, sky.spectrum.at(geometry.mode_scales))
+        signal_per_mode = sky.spectrum.at(geometry.mode_scales)
+        signal = band_means(geometry, bands, signal_per_mode)
         linear, difference = BandResponse.of(leave_one_out(powers)), np.array([-1, -1, 1])
         return cls(
             survey,
@@ -98,7 +99,7 @@ class NullMocks:
             Gamma.of(np.array([trends.chi_squared(trial["fitted"]).sum() for trial in trials[:fitted]])),
             fitted,
             signal,
-            sky.spectrum.at(geometry.mode_scales) + sky.noise * footprint.noise_power,
+            signal_per_mode + sky.noise * footprint.noise_power,
             linear.transfer.value,
             linear.added_power.value,
             powers @ difference @ difference / signal,

@@ -51,7 +51,11 @@ class Gamma:
 
     @classmethod
     def of(cls, samples: Array) -> Self:
-        mean, variance = float(np.mean(samples)) + 1e-30, float(np.var(samples, ddof=1)) + 1e-60
+        return cls.with_moments(float(np.mean(samples)), float(np.var(samples, ddof=1)))
+
+    @classmethod
+    def with_moments(cls, mean: float, variance: float) -> Self:
+        mean, variance = mean + 1e-30, variance + 1e-60
         return cls(mean**2 / variance, variance / mean)
 
     def above(self, value: float) -> float:
