@@ -17,15 +17,15 @@ from weight_families import HIDDEN, METHODS, PICKED_SUPPLIED, QUICK, SLOW, with_
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import child_seed, stream
-from darksignal_cli.experiments.audit import findings
-from darksignal_cli.experiments.audit.null_mocks import NullMocks
-from darksignal_cli.experiments.audit.verdict import Auditor
-from darksignal_cli.experiments.scene import Scene
 from darksignal_cli.geometry.bands import gate_bands
-from darksignal_cli.metrics.band_response import BandResponse, band_power
-from darksignal_cli.metrics.jackknife import leave_one_out
-from darksignal_cli.simulation.responses import RESPONSES
-from darksignal_cli.simulation.sky import Sky
+from darksignal_cli.grading.audit import findings
+from darksignal_cli.grading.audit.null_mocks import NullMocks
+from darksignal_cli.grading.audit.verdict import Auditor
+from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.mocks.recipe import MockRecipe
+from darksignal_cli.mocks.responses import RESPONSES
+from darksignal_cli.statistics.band_response import BandResponse, band_power
+from darksignal_cli.statistics.jackknife import leave_one_out
 
 # Footprint, Nside, galaxies a pixel, and the form of the selection.
 SETTINGS = [
@@ -47,7 +47,7 @@ NO_CONTROLS = ("true", HIDDEN, PICKED_SUPPLIED)
 @dataclass(frozen=True, eq=False)
 class Setting:
     name: str
-    sky: Sky
+    sky: MockRecipe
     response: np.ndarray
     seed: int
 
@@ -64,7 +64,10 @@ class Setting:
 
 def make_setting(folder: Path, survey: str, nside: int, density: int, form: str, seed: int) -> Setting:
     inputs = ds.load(folder / survey / "counts.fits", folder / survey / "templates.fits", nside=nside)
-    sky, name = replace(Scene.of(inputs, None, 0).sky, noise=1 / density), f"{survey}, {density} a pixel, {form}"
+    sky, name = (
+        replace(SurveySetup.of(inputs, None, 0).recipe, noise=1 / density),
+        f"{survey}, {density} a pixel, {form}",
+    )
     return Setting(name, sky, SELECTION_SD[survey] * RESPONSES[form](sky.footprint, stream(seed, name)), seed)
 
 
@@ -97,13 +100,13 @@ def run_controls(settings: list[Setting], item: tuple[int, str]) -> dict:
 
 def make_auditors(world: ds.World, seed: int, given: ds.Footprint) -> tuple[Auditor, Auditor]:
     """Without the data and with them, for an audit that is given these templates."""
-    scene = Scene.of(ds.Inputs(given, replace(world.survey, footprint=given)), None, seed)
+    setup = SurveySetup.of(ds.Inputs(given, replace(world.survey, footprint=given)), None, seed)
     bands = gate_bands(given.geometry)
-    alone = Auditor(Scene.of(ds.Inputs(given), None, seed), bands, ds.Gates(), False, None)
-    null = NullMocks.draw(scene, bands, 400, ds.Runner())
+    alone = Auditor(SurveySetup.of(ds.Inputs(given), None, seed), bands, ds.Gates(), False, None)
+    null = NullMocks.draw(setup, bands, 400, ds.Runner())
     # Every family meets the same ones, so they are worth keeping.
     null = replace(null, baselines=list(null.baselines), clean_skies=list(null.clean_skies))
-    return alone, Auditor(scene, bands, ds.Gates(), False, null)
+    return alone, Auditor(setup, bands, ds.Gates(), False, null)
 
 
 def audit_world(settings: list[Setting], item: tuple[int, int]) -> list[dict]:

@@ -17,8 +17,8 @@ from whitened_accuracy import SHAPES, unit
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.metrics.band_response import band_power
-from darksignal_cli.simulation.responses import standardised_templates
+from darksignal_cli.mocks.responses import standardised_templates
+from darksignal_cli.statistics.band_response import band_power
 
 NOISY, TEMPLATE_NOISE = "Linear, with template noise of 0.3σ", 0.3
 SKIES = 4

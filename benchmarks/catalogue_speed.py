@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.fits import write_fits
-from darksignal_cli.io.row_output import write_rows
+from darksignal_cli.io.formats.fits import write_fits
+from darksignal_cli.io.write.rows import write_rows
 
 CHUNK = 500_000
 RUNS = [("fits", 5), ("fits", 20), ("fits", 40), ("parquet", 20), ("csv", 20)]

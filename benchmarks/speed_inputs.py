@@ -7,10 +7,10 @@ import numpy as np
 
 import darksignal_cli as ds
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.fits import healpix_cards
-from darksignal_cli.io.output import new_folder
-from darksignal_cli.io.row_output import write_rows
-from darksignal_cli.simulation.fields import GaussianField
+from darksignal_cli.io.formats.fits import healpix_cards
+from darksignal_cli.io.write.atomic import new_folder
+from darksignal_cli.io.write.rows import write_rows
+from darksignal_cli.mocks.fields import GaussianField
 
 
 def write_survey(folder: Path, nside: int, pixels: int, count: int) -> None:

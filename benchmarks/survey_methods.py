@@ -14,12 +14,12 @@ import numpy as np
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import child_seed
-from darksignal_cli.experiments.runner import one_thread
-from darksignal_cli.experiments.scene import Scene
+from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.bands import gate_bands
-from darksignal_cli.io.output import write_text
-from darksignal_cli.metrics.band_response import BandResponse, band_power
-from darksignal_cli.metrics.jackknife import pooled
+from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.io.write.atomic import write_text
+from darksignal_cli.statistics.band_response import BandResponse, band_power
+from darksignal_cli.statistics.jackknife import pooled
 
 RESULTS = Path(__file__).parent / "results/survey_methods.json"
 # Mocks of each of the two cases, and the most mocks for `controls`, which needs 64 fits before its first look.
@@ -39,10 +39,10 @@ CASES = {
 
 
 def measure(inputs: ds.Inputs, method: ds.Method, assume: ds.Assumptions, mocks: int) -> dict:
-    scene, footprint = Scene.of(inputs, assume, 0), inputs.footprint
+    setup, footprint = SurveySetup.of(inputs, assume, 0), inputs.footprint
     bands, trials, errors, seconds = gate_bands(footprint.geometry), [], [], []
     for index in range(mocks):
-        world, start = scene.world(index), time.process_time()
+        world, start = setup.world(index), time.process_time()
         with one_thread():
             corrected = method.correct(world, child_seed(0, index)).corrected
         seconds.append(time.process_time() - start)

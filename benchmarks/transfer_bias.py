@@ -15,8 +15,8 @@ import pymaster
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.experiments.scene import Scene
-from darksignal_cli.simulation.responses import RESPONSES, standardised_templates
+from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.mocks.responses import RESPONSES, standardised_templates
 
 SEED, MOCKS, FRESH_MOCKS, NSIDE = 31415, 2000, 200, 64
 EDGES = [2, 4, 7, 10, 16, 30, 60, 129]
@@ -35,7 +35,7 @@ def in_bands(footprint: ds.Footprint, pseudo_cl: np.ndarray) -> np.ndarray:
 
 
 def against_namaster(inputs: ds.Inputs) -> None:
-    footprint, sky = inputs.footprint, Scene.of(inputs, None, SEED).sky
+    footprint, sky = inputs.footprint, SurveySetup.of(inputs, None, SEED).recipe
     mask = full_sky(footprint, 1.0)
     signal = sky.spectrum.at(footprint.geometry.scales)
     noise = np.full_like(signal, sky.noise * footprint.geometry.pixel_area)
@@ -57,7 +57,7 @@ def against_namaster(inputs: ds.Inputs) -> None:
 
 def on_fresh_mocks(inputs: ds.Inputs, method: str, form: str) -> None:
     """One mock stands for the data. The export, made from it alone, then debiases other skies."""
-    footprint, sky = inputs.footprint, Scene.of(inputs, None, SEED).sky
+    footprint, sky = inputs.footprint, SurveySetup.of(inputs, None, SEED).recipe
     response = 0.05 * RESPONSES[form](footprint, stream(SEED, form))
 
     def observe(index: int) -> ds.World:

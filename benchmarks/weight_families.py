@@ -8,8 +8,8 @@ import darksignal_cli as ds
 from darksignal_cli.core.span import Span
 from darksignal_cli.methods.linear import linear
 from darksignal_cli.methods.whitened.fit import whitened
-from darksignal_cli.simulation.fields import smooth_maps
-from darksignal_cli.simulation.responses import standardised_templates
+from darksignal_cli.mocks.fields import smooth_maps
+from darksignal_cli.mocks.responses import standardised_templates
 
 CANDIDATES, PICKED = 100, 8
 
@@ -23,7 +23,7 @@ def squares(train: ds.Survey, target: ds.Footprint, *, seed: int) -> np.ndarray:
     """Least squares on each template and its square."""
     standard = np.clip(standardised_templates(train.footprint), -5, 5)
     columns = np.hstack([train.templates, standard**2])
-    return Span.of(columns, train.weights).predict(train.values, columns)
+    return Span.of(columns, train.coverage).predict(train.values, columns)
 
 
 def scaled(train: ds.Survey, target: ds.Footprint, *, seed: int, factor: float) -> np.ndarray:
@@ -44,7 +44,7 @@ def with_picked_templates(train: ds.Survey, seed: int) -> ds.Footprint:
     """The footprint, with the few of many irrelevant maps that happen to fit the data best."""
     span = train.footprint.span
     candidates = smooth_maps(train.geometry, CANDIDATES, np.random.default_rng(seed))
-    overlaps = np.abs((span.weights * (train.values - span.project(train.values))) @ candidates)
+    overlaps = np.abs((span.coverage * (train.values - span.project(train.values))) @ candidates)
     templates = np.hstack([train.templates, candidates[:, np.argsort(-overlaps)[:PICKED]]])
     return train.footprint.with_templates(templates, (*train.template_names, *(f"PICK_{i}" for i in range(PICKED))))
 

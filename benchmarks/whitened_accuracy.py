@@ -14,9 +14,9 @@ from scipy.special import erf
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.experiments.runner import one_thread
-from darksignal_cli.experiments.scene import Scene
-from darksignal_cli.simulation.responses import standardised_templates
+from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.mocks.responses import standardised_templates
 
 SEED, MOCKS, NULL_MOCKS, SELECTION_SD = 271828, 16, 100, 0.08
 
@@ -73,7 +73,7 @@ def row(name: str, sky, shape, mocks: int, template_noise: float = 0.0) -> None:
 
 def main() -> None:
     inputs = ds.load(None, Path(sys.argv[1]) / "catwise/templates.fits")
-    sky, nonlinear = Scene.of(inputs, None, SEED).sky, next(iter(SHAPES.values()))
+    sky, nonlinear = SurveySetup.of(inputs, None, SEED).recipe, next(iter(SHAPES.values()))
     steep = ds.Spectrum.power_law(sky.footprint.geometry, 2.2, 3).with_sd(sky.footprint.geometry, sky.signal_sd)
     print("| Selection | `whitened` | Its worst mock | `linear` | `gbm` |\n| --- | --- | --- | --- | --- |")
     row("None", sky, None, NULL_MOCKS)

@@ -5,32 +5,32 @@ from .core.results import Estimate, Verdict
 from .core.spectrum import Spectrum
 from .core.survey import Footprint, Survey, World
 from .errors import CorrectorError, InputError
-from .experiments.audit.verdict import audit
-from .experiments.case_study.compare import case_study
-from .experiments.case_study.desi import load_desi
+from .execution.runner import Runner
 from .experiments.conformance import check_corrector
-from .experiments.controls.gates import Gates
-from .experiments.controls.verdict import controls
 from .experiments.correct import correct
 from .experiments.crossfit import crossfit
 from .experiments.decompose import decompose
-from .experiments.detached import export_mocks, grade_export
-from .experiments.ensemble import ensemble
+from .experiments.export import export_mocks, grade_export
 from .experiments.inject import inject
 from .experiments.inspection import inspect_file
 from .experiments.object_weights import write_object_weights
-from .experiments.regions.verdict import grade_parts
-from .experiments.runner import Runner
 from .experiments.saved_model import SavedModel, evaluate
 from .experiments.simulate import simulate
-from .experiments.study.run import study
 from .experiments.transfer.measure import transfer
+from .grading.audit.verdict import audit
+from .grading.controls.verdict import controls
+from .grading.gates import Gates
+from .grading.parts import grade_parts
 from .io.load import load, load_bins
 from .io.spectrum import read_spectrum
 from .methods.method import Method
 from .methods.registry import list_methods
-from .simulation.flat_world import FlatWorld
-from .simulation.matched_sky import Assumptions
+from .mocks.flat_world import FlatWorld
+from .mocks.matched_recipe import Assumptions
+from .paper.case_study.compare import case_study
+from .paper.case_study.desi import load_desi
+from .paper.ensemble import ensemble
+from .paper.study.run import study
 
 __all__ = [
     "Assumptions",

@@ -94,7 +94,7 @@ class Session:
     display: Display = field(default_factory=Display)
 
     def protect(self, inputs: "ds.Inputs | None", *others: Path | str | None) -> None:
-        from darksignal_cli.io.output import check_outputs
+        from darksignal_cli.io.write.atomic import check_outputs
 
         read = [file.path for file in inputs.files] if inputs else []
         modules = [
@@ -107,7 +107,7 @@ class Session:
 
     @cached_property
     def runner(self) -> "ds.Runner":
-        from darksignal_cli.experiments.execution.tuning import keep_freed_memory
+        from darksignal_cli.execution.tuning import keep_freed_memory
 
         options, display = self.options, self.display
         if options.scheduler is not None and not os.environ.get("DARKSIGNAL_DEBUG"):
@@ -131,7 +131,7 @@ class Session:
     def finish(self, content: Mapping[str, Any], document: "Document", status: int | None = None) -> NoReturn:
         from rich.console import Console
 
-        from darksignal_cli.io.output import write_text
+        from darksignal_cli.io.write.atomic import write_text
         from darksignal_cli.reports.terminal import show
 
         self.display.close()
@@ -151,7 +151,7 @@ class Session:
         raise Finished(STATUS[document.verdict] if status is None else status)
 
     def _write_reports(self, content: Mapping[str, Any], document: "Document") -> None:
-        from darksignal_cli.io.output import write_text
+        from darksignal_cli.io.write.atomic import write_text
 
         if self.reporting.report:
             from darksignal_cli.reports.html import render_html
@@ -168,7 +168,7 @@ def session(
     options: RunOptions, outputs: Iterable[Path | None] = (), reporting: VerdictOptions | Path | None = None
 ) -> Iterator[Session]:
     """`reporting` is a graded command's options, or any other's report."""
-    from darksignal_cli.experiments.execution.tracing import tracer
+    from darksignal_cli.execution.tracing import tracer
 
     reporting = reporting if isinstance(reporting, VerdictOptions) else VerdictOptions(reporting)
     json_file = Path(options.json_path) if options.json_path not in (None, "-") else None

@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.output import new_folder, write_text
+from darksignal_cli.io.write.atomic import new_folder, write_text
 
 # Each single-file starter's source, and its usual place.
 FILES = {

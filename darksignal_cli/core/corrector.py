@@ -67,7 +67,7 @@ def weights_from(prediction: Array, coverage: Array, clip: tuple[float, float] |
 def apply_prediction(survey: Survey, prediction: Array, clip: tuple[float, float] | None = None) -> Correction:
     if not survey.multiplicative:
         return Correction(prediction, survey.values - prediction)
-    weights = weights_from(prediction, survey.weights, clip)
+    weights = weights_from(prediction, survey.coverage, clip)
     floored = int(np.count_nonzero(1 + prediction < SELECTION_FLOOR))
     applied = prediction if clip is None else 1 / weights - 1
     return Correction(applied, (1 + survey.values) * weights - 1, weights, floored)

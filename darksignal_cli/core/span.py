@@ -19,9 +19,9 @@ def row_pieces(columns: Array) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, len(columns), rows))
 
 
-def weighted_gram(columns: Array, weights: Array) -> Array:
-    """columnsᵀ·diag(weights)·columns, with no copy of the columns."""
-    gram, roots = np.zeros((columns.shape[1], columns.shape[1])), np.sqrt(weights)[:, None]
+def weighted_gram(columns: Array, coverage: Array) -> Array:
+    """columnsᵀ·diag(coverage)·columns, with no copy of the columns."""
+    gram, roots = np.zeros((columns.shape[1], columns.shape[1])), np.sqrt(coverage)[:, None]
     for rows in row_pieces(columns):
         piece = columns[rows] * roots[rows]
         gram += piece.T @ piece
@@ -32,23 +32,23 @@ def weighted_gram(columns: Array, weights: Array) -> Array:
 class Span:
     """A basis of the centred columns, orthonormal under ⟨a, b⟩ = Σ w·a·b / Σ w."""
 
-    weights: Array
+    coverage: Array
     mean: Array
     rotation: Array
     basis: Array
 
     @classmethod
-    def of(cls, columns: Array, weights: Array) -> Self:
-        weights = weights / weights.sum()
-        mean = weights @ columns
+    def of(cls, columns: Array, coverage: Array) -> Self:
+        coverage = coverage / coverage.sum()
+        mean = coverage @ columns
         basis = np.subtract(columns, mean, order="C")
-        spread = np.sqrt(np.einsum("i,ij,ij->j", weights, basis, basis))
+        spread = np.sqrt(np.einsum("i,ij,ij->j", coverage, basis, basis))
         scale = np.divide(1.0, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(mean))
         basis *= scale
         rotation = np.diag(scale)
         # The second pass recovers the digits that the Gram matrix of collinear templates loses.
         for _ in range(2):
-            strengths, directions = np.linalg.eigh(weighted_gram(basis, weights))
+            strengths, directions = np.linalg.eigh(weighted_gram(basis, coverage))
             kept = strengths > RANK_TOLERANCE * strengths.max(initial=0.0)
             step = directions[:, kept] / np.sqrt(strengths[kept])
             # Rounding alone orients eigenvectors of equal strength. Turning back undoes that, so that a direction
@@ -57,23 +57,23 @@ class Span:
             for rows in row_pieces(basis):
                 basis[rows, : step.shape[1]] = basis[rows] @ step
             basis, rotation = basis[:, : step.shape[1]], rotation @ step
-        return cls(weights, mean, rotation, np.ascontiguousarray(basis))
+        return cls(coverage, mean, rotation, np.ascontiguousarray(basis))
 
     @property
     def rank(self) -> int:
         return self.basis.shape[1]
 
     def centre(self, values: Array) -> Array:
-        return values - self.weights @ values
+        return values - self.coverage @ values
 
     def variance(self, values: Array) -> float:
-        return float(self.weights @ self.centre(values) ** 2)
+        return float(self.coverage @ self.centre(values) ** 2)
 
     def standardise(self, values: Array) -> Array:
         return self.centre(values) / np.sqrt(self.variance(values))
 
     def coefficients(self, values: Array) -> Array:
-        return (self.weights * self.centre(values)) @ self.basis
+        return (self.coverage * self.centre(values)) @ self.basis
 
     def project(self, values: Array) -> Array:
         """The part of a map inside the span, without its mean."""
@@ -82,4 +82,4 @@ class Span:
     def predict(self, values: Array, columns: Array) -> Array:
         """The weighted least-squares fit to `values`, evaluated on other rows."""
         slopes = self.rotation @ self.coefficients(values)
-        return columns @ slopes + (self.weights @ values - self.mean @ slopes)
+        return columns @ slopes + (self.coverage @ values - self.mean @ slopes)

@@ -12,7 +12,7 @@ from darksignal_cli.geometry.base import Array, Geometry, Index
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """Valid pixels with their templates (one row each) and coverage `weights`, but no values.
+    """Valid pixels with their templates (one row each) and `coverage`, the observed fraction of each, but no values.
 
     `noise_scale` is each pixel's noise variance relative to what its coverage implies.
     """
@@ -20,32 +20,37 @@ class Footprint:
     geometry: Geometry
     templates: Array
     template_names: tuple[str, ...]
-    weights: Array
+    coverage: Array
     noise_scale: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.weights)
+        return len(self.coverage)
+
+    @property
+    def weights(self) -> Array:
+        """`coverage`, under the name that the corrector interface documents: a regressor's sample weights."""
+        return self.coverage
 
     @cached_property
     def span(self) -> Span:
-        return Span.of(self.templates, self.weights)
+        return Span.of(self.templates, self.coverage)
 
     @property
     def precision(self) -> Array:
         """Each pixel's inverse noise variance, relative to a typical fully covered pixel."""
-        return self.weights if self.noise_scale is None else self.weights / self.noise_scale
+        return self.coverage if self.noise_scale is None else self.coverage / self.noise_scale
 
     @property
     def noise_power(self) -> float:
         """The band power of noise that has unit variance in a fully covered pixel."""
-        return float(self.geometry.pixel_area * np.average(1 / self.precision, weights=self.weights**2))
+        return float(self.geometry.pixel_area * np.average(1 / self.precision, weights=self.coverage**2))
 
     def subset(self, index: Index) -> Self:
         return replace(
             self,
             geometry=self.geometry.subset(index),
             templates=self.templates[index],
-            weights=self.weights[index],
+            coverage=self.coverage[index],
             noise_scale=None if self.noise_scale is None else self.noise_scale[index],
         )
 
@@ -68,8 +73,8 @@ class Survey:
 
     @classmethod
     def from_counts(cls, footprint: Footprint, counts: Array, *, poisson: bool = True) -> Self:
-        density = float(counts.sum() / footprint.weights.sum())
-        return cls(footprint, counts / (density * footprint.weights) - 1, True, density if poisson else None)
+        density = float(counts.sum() / footprint.coverage.sum())
+        return cls(footprint, counts / (density * footprint.coverage) - 1, True, density if poisson else None)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -83,8 +88,13 @@ class Survey:
         return self.footprint.template_names
 
     @property
+    def coverage(self) -> Array:
+        return self.footprint.coverage
+
+    @property
     def weights(self) -> Array:
-        return self.footprint.weights
+        """`coverage`, under the name that the corrector interface documents: a regressor's sample weights."""
+        return self.coverage
 
     @property
     def geometry(self) -> Geometry:
@@ -94,7 +104,7 @@ class Survey:
     def counts(self) -> Array | None:
         if self.density is None:
             return None
-        return np.round((1 + self.values) * self.density * self.weights, 6)
+        return np.round((1 + self.values) * self.density * self.coverage, 6)
 
     def subset(self, index: Index) -> Self:
         return replace(self, footprint=self.footprint.subset(index), values=self.values[index])

@@ -1,1 +1,1 @@
-"""Everything that runs many fits."""
+"""What is done to a survey without a verdict: correcting, injecting, decomposing and exporting."""

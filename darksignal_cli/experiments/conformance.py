@@ -11,12 +11,12 @@ from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import CorrectorError, InputError
-from darksignal_cli.experiments.runner import one_thread
-from darksignal_cli.experiments.scene import Scene
+from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.method import Method, MethodLike, as_method
-from darksignal_cli.simulation.fields import smooth_maps
-from darksignal_cli.simulation.flat_world import FlatWorld
+from darksignal_cli.mocks.fields import smooth_maps
+from darksignal_cli.mocks.flat_world import FlatWorld
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def conformance(method: MethodLike) -> list[Check]:
     method = as_method(method)
     if method.traits.oracle:
         raise InputError(f"{method.name!r} is an oracle, which is not called as a corrector is.")
-    surveys = {"a flat world": Scene.of(FlatWorld(size=32), None, 0).world(0).survey}
+    surveys = {"a flat world": SurveySetup.of(FlatWorld(size=32), None, 0).world(0).survey}
     if not method.traits.planar:
         surveys["counts on the sphere"] = _sphere_counts()
     with one_thread():
@@ -54,7 +54,7 @@ def _sphere_counts() -> Survey:
     footprint = Footprint(
         geometry, smooth_maps(geometry, 3, rng), ("A", "B", "C"), rng.uniform(0.5, 1, len(geometry.pixels))
     )
-    return Scene.of(Inputs(footprint), None, 0).world(0).survey
+    return SurveySetup.of(Inputs(footprint), None, 0).world(0).survey
 
 
 def _problem(check: Callable[[Method, Survey], str | None], method: Method, survey: Survey) -> str | None:
@@ -99,7 +99,7 @@ def _inputs_unchanged(method: Method, survey: Survey) -> str | None:
     target = copy.deepcopy(survey.footprint)
     arrays = {"train.values": survey.values}
     for name, each in {"train": survey.footprint, "target": target}.items():
-        arrays |= {f"{name}.templates": each.templates, f"{name}.weights": each.weights}
+        arrays |= {f"{name}.templates": each.templates, f"{name}.weights": each.coverage}
     before = copy.deepcopy(arrays)
     _call(method, survey, target)
     changed = [name for name in arrays if not np.array_equal(arrays[name], before[name])]

@@ -11,18 +11,18 @@ from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.regions.cost import NormalisationCost, normalisation_cost
-from darksignal_cli.experiments.regions.split import correct_each_region, undivided
-from darksignal_cli.experiments.runner import one_thread
+from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.experiments.saved_model import SavedModel
-from darksignal_cli.experiments.scene import DEFAULT_METHOD, Scene, Source, survey_of
-from darksignal_cli.experiments.stamp import provenance_cards
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.output import check_outputs
+from darksignal_cli.grading.region_means import NormalisationCost, normalisation_cost
+from darksignal_cli.grading.regions import correct_each_region, undivided
+from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, Source, SurveySetup, survey_of
 from darksignal_cli.io.weights import write_correction
+from darksignal_cli.io.write.atomic import check_outputs
+from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.method import MethodLike, as_method
 from darksignal_cli.methods.whitened.explain import Explanation, explain
-from darksignal_cli.simulation.responses import standardised_templates
+from darksignal_cli.mocks.responses import standardised_templates
 
 
 @dataclass(frozen=True)
@@ -79,25 +79,25 @@ class Corrected(Result):
 def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed: int = 0) -> Corrected:
     """Fit a method to a map, and apply it. Each region, if it has any, is fitted and normalised apart."""
     divided = source if isinstance(source, Inputs) and source.regions else None
-    scene, method = Scene.of(undivided(divided) if divided else source, None, seed), as_method(method)
-    if scene.inputs and scene.survey is None:
+    setup, method = SurveySetup.of(undivided(divided) if divided else source, None, seed), as_method(method)
+    if setup.inputs and setup.survey is None:
         raise InputError("There is no map to correct. Give DATA, or leave out --templates for a simulated world.")
     with one_thread():
-        observation = scene.observation()
+        observation = setup.observation()
         survey = survey_of(observation)
         method.check_applies_to(survey)
         if model := None if divided else method.fit_model(survey):
             correction = apply_prediction(survey, model.predict(survey.templates), method.clip)
         else:
             correction = correct_each_region(divided, method, seed) if divided else method.correct(observation, seed)
-    weights, files = correction.weights, scene.inputs.files if scene.inputs else ()
+    weights, files = correction.weights, setup.inputs.files if setup.inputs else ()
     span, templates = survey.footprint.span, standardised_templates(survey.footprint)
     with np.errstate(invalid="ignore"):
         before, after = (
-            (span.weights * span.standardise(each)) @ templates for each in (survey.values, correction.corrected)
+            (span.coverage * span.standardise(each)) @ templates for each in (survey.values, correction.corrected)
         )
     return Corrected(
-        *scene.record(method=method.describe()),
+        *setup.record(method=method.describe()),
         method.label,
         method.is_least_squares and not divided,
         span.variance(correction.corrected) / span.variance(survey.values),

@@ -8,15 +8,15 @@ import numpy as np
 from darksignal_cli.core.results import Estimate, Result
 from darksignal_cli.core.seeds import child_seed
 from darksignal_cli.core.survey import Survey
+from darksignal_cli.execution.runner import Runner
 from darksignal_cli.experiments.decompose import Outcome, measure
-from darksignal_cli.experiments.runner import Runner
-from darksignal_cli.experiments.scene import Scene, Source, check_mocks
 from darksignal_cli.geometry.bands import Band, gate_bands
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.survey_setup import Source, SurveySetup, check_mocks
 from darksignal_cli.methods.method import Method, MethodLike, as_method
-from darksignal_cli.metrics.jackknife import Jackknife, Sums, leave_one_out, pooled
-from darksignal_cli.simulation.matched_sky import Assumptions
-from darksignal_cli.simulation.sky import SkySummary
+from darksignal_cli.mocks.matched_recipe import Assumptions
+from darksignal_cli.mocks.recipe import SkySummary
+from darksignal_cli.statistics.jackknife import Jackknife, Sums, leave_one_out, pooled
 
 JACKKNIFE_BLOCKS = 32
 
@@ -50,15 +50,15 @@ def crossfit(
 ) -> CrossfitComparison:
     """Compare the three schemes on the same mocks, with the R² that each would report."""
     check_mocks(mocks)
-    scene, method = Scene.of(source, assume, seed, blind).prepared(), as_method(method)
-    bands = gate_bands(scene.footprint.geometry)
+    setup, method = SurveySetup.of(source, assume, seed, blind).prepared(), as_method(method)
+    bands = gate_bands(setup.footprint.geometry)
     variants = {
         "in-sample": replace(method, crossfit=None),
         "blocks": replace(method, crossfit="blocks"),
         "pixels": replace(method, crossfit="pixels"),
     }
-    pool = (runner or Runner()).share((scene, bands), method.name)
-    use_data = scene.survey is not None and not blind
+    pool = (runner or Runner()).share((setup, bands), method.name)
+    use_data = setup.survey is not None and not blind
     on_data = pool.map(_errors_on_data, list(variants.values()), "Validating") if use_data else []
     trials = pool.map(_trial, [(each, index) for each in variants.values() for index in range(mocks)], "Cross-fitting")
     schemes = []
@@ -68,20 +68,20 @@ def crossfit(
         r_squared = Jackknife(1 - errors[:, 0] / errors[:, 1]).estimate()
         schemes.append(SchemeResult(**vars(Outcome.of(sums, bands)), scheme=scheme, r_squared=r_squared))
     return CrossfitComparison(
-        *scene.record(method=variants["in-sample"].describe(), folds=method.folds, mocks=mocks, blind=blind),
+        *setup.record(method=variants["in-sample"].describe(), folds=method.folds, mocks=mocks, blind=blind),
         method.name,
         tuple(schemes),
         "data" if on_data else "mocks",
-        scene.contamination,
+        setup.contamination,
         mocks,
-        scene.sky_summary(),
+        setup.sky_summary(),
     )
 
 
 def squared_errors(survey: Survey, prediction: Array) -> Array:
     """Each pixel's share of the residual variance (row 0) and of the total variance (row 1)."""
     span = survey.footprint.span
-    return span.weights * np.array([survey.values - prediction, span.centre(survey.values)]) ** 2
+    return span.coverage * np.array([survey.values - prediction, span.centre(survey.values)]) ** 2
 
 
 def block_errors(survey: Survey, prediction: Array) -> Array:
@@ -90,15 +90,15 @@ def block_errors(survey: Survey, prediction: Array) -> Array:
     return leave_one_out(np.column_stack([np.bincount(blocks, row) for row in squared_errors(survey, prediction)]))
 
 
-def _trial(shared: tuple[Scene, Sequence[Band]], item: tuple[Method, int]) -> Sums:
-    (scene, bands), (method, index) = shared, item
-    world = scene.world(index)
-    correction = method.correct(world, child_seed(scene.seed, index))
+def _trial(shared: tuple[SurveySetup, Sequence[Band]], item: tuple[Method, int]) -> Sums:
+    (setup, bands), (method, index) = shared, item
+    world = setup.world(index)
+    correction = method.correct(world, child_seed(setup.seed, index))
     errors = squared_errors(world.survey, correction.prediction).sum(axis=1)
     return measure(world, correction.corrected, bands) | {"errors": errors}
 
 
-def _errors_on_data(shared: tuple[Scene, Sequence[Band]], method: Method) -> Array:
-    scene = shared[0]
-    assert scene.survey is not None
-    return block_errors(scene.survey, method.correct(scene.survey, scene.seed).prediction)
+def _errors_on_data(shared: tuple[SurveySetup, Sequence[Band]], method: Method) -> Array:
+    setup = shared[0]
+    assert setup.survey is not None
+    return block_errors(setup.survey, method.correct(setup.survey, setup.seed).prediction)

@@ -10,20 +10,20 @@ from darksignal_cli.core.results import Estimate, Result
 from darksignal_cli.core.seeds import child_seed
 from darksignal_cli.core.survey import World
 from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.runner import Runner, one_thread
-from darksignal_cli.experiments.scene import Scene, Source, check_mocks
+from darksignal_cli.execution.runner import Runner, one_thread
 from darksignal_cli.geometry.bands import Band, log_bands
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.geometry.flat import Flat
+from darksignal_cli.grading.survey_setup import Source, SurveySetup, check_mocks
 from darksignal_cli.methods.method import Method, MethodLike, as_method
-from darksignal_cli.metrics.band_response import BandResponse, BandResult, band_power
-from darksignal_cli.metrics.decomposition import Decomposition, Transfer, block_grams, estimate, split_gram
-from darksignal_cli.metrics.jackknife import Jackknife, Sums, leave_one_out, pooled
-from darksignal_cli.metrics.ranking import aggregate_loss
-from darksignal_cli.metrics.structure import aperture_flux, pair_products
-from darksignal_cli.simulation.flat_world import FlatWorld
-from darksignal_cli.simulation.matched_sky import Assumptions
-from darksignal_cli.simulation.sky import SkySummary
+from darksignal_cli.mocks.flat_world import FlatWorld
+from darksignal_cli.mocks.matched_recipe import Assumptions
+from darksignal_cli.mocks.recipe import SkySummary
+from darksignal_cli.statistics.band_response import BandResponse, BandResult, band_power
+from darksignal_cli.statistics.decomposition import Decomposition, Transfer, block_grams, estimate, split_gram
+from darksignal_cli.statistics.jackknife import Jackknife, Sums, leave_one_out, pooled
+from darksignal_cli.statistics.ranking import aggregate_loss
+from darksignal_cli.statistics.structure import aperture_flux, pair_products
 
 JACKKNIFE_BLOCKS = 16
 
@@ -91,37 +91,37 @@ def decompose(
     Where the source was loaded with a `corrected` map, that map is decomposed in place of a method's.
     """
     check_mocks(mocks)
-    scene = Scene.of(source, assume, seed)
-    bands = log_bands(scene.footprint.geometry)
-    stored, corrected = (scene.inputs.world, scene.inputs.corrected) if scene.inputs else (None, None)
+    setup = SurveySetup.of(source, assume, seed)
+    bands = log_bands(setup.footprint.geometry)
+    stored, corrected = (setup.inputs.world, setup.inputs.corrected) if setup.inputs else (None, None)
     if corrected is not None:
         if stored is None or method is not None:
             raise InputError("--corrected needs the WORLD file that `simulate` wrote, and takes no --method.")
         terms = _terms(_by_block(stored, corrected, bands), bands)
-        return Decomposed(*scene.record(), **terms, method="the map given", contamination="stored", mocks=0, sky=None)
+        return Decomposed(*setup.record(), **terms, method="the map given", contamination="stored", mocks=0, sky=None)
 
     method = as_method(method or "linear")
     if stored:
         with one_thread():
             sums = _by_block(stored, method.correct(stored, seed).corrected, bands)
     else:
-        pool = scene.runner_for(method, mocks, runner).share((scene.prepared(), method, bands), method.name)
+        pool = setup.runner_for(method, mocks, runner).share((setup.prepared(), method, bands), method.name)
         sums = pooled(pool.map(_trial, range(mocks), "Decomposing"))
     return Decomposed(
-        *scene.record(method=method.describe(), mocks=mocks),
+        *setup.record(method=method.describe(), mocks=mocks),
         **_terms(sums, bands),
         method=method.label,
-        contamination="stored" if stored else scene.contamination,
+        contamination="stored" if stored else setup.contamination,
         mocks=0 if stored else mocks,
-        sky=None if stored else scene.sky.summary(),
+        sky=None if stored else setup.recipe.summary(),
     )
 
 
-def _trial(shared: tuple[Scene, Method, Sequence[Band]], index: int) -> Sums:
-    scene, method, bands = shared
-    world = scene.world(index)
-    corrected = method.correct(world, child_seed(scene.seed, index)).corrected
-    events = scene.source.event_rows(scene.seed, index) if isinstance(scene.source, FlatWorld) else None
+def _trial(shared: tuple[SurveySetup, Method, Sequence[Band]], index: int) -> Sums:
+    setup, method, bands = shared
+    world = setup.world(index)
+    corrected = method.correct(world, child_seed(setup.seed, index)).corrected
+    events = setup.source.event_rows(setup.seed, index) if isinstance(setup.source, FlatWorld) else None
     return measure(world, corrected, bands) | measure_structure(world, corrected, events)
 
 

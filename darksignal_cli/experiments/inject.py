@@ -8,17 +8,17 @@ import numpy as np
 from darksignal_cli.core.results import Estimate, Result
 from darksignal_cli.core.seeds import child_seed, stream
 from darksignal_cli.core.survey import Survey, World
+from darksignal_cli.execution.runner import Runner, one_thread
 from darksignal_cli.experiments.decompose import Outcome, measure
-from darksignal_cli.experiments.runner import Runner, one_thread
-from darksignal_cli.experiments.scene import Scene, Source, check_mocks, survey_of
 from darksignal_cli.geometry.bands import Band, log_bands
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.survey_setup import Source, SurveySetup, check_mocks, survey_of
 from darksignal_cli.methods.method import Method, MethodLike, as_method
-from darksignal_cli.metrics.decomposition import Transfer
-from darksignal_cli.metrics.jackknife import Sums, pooled
-from darksignal_cli.simulation.fields import with_correlation
-from darksignal_cli.simulation.matched_sky import Assumptions
-from darksignal_cli.simulation.sky import SkySummary
+from darksignal_cli.mocks.fields import with_correlation
+from darksignal_cli.mocks.matched_recipe import Assumptions
+from darksignal_cli.mocks.recipe import SkySummary
+from darksignal_cli.statistics.decomposition import Transfer
+from darksignal_cli.statistics.jackknife import Sums, pooled
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Injection(Result):
 
 @dataclass(frozen=True, eq=False)
 class _Plan:
-    scene: Scene
+    setup: SurveySetup
     method: Method
     rho: float
     bands: Sequence[Band]
@@ -60,14 +60,14 @@ def inject(
 ) -> Injection:
     """Inject `mocks` fields like the signal, each with exactly ρ² of its variance in the templates' span."""
     check_mocks(mocks)
-    scene, method = Scene.of(source, assume, seed), as_method(method)
-    bands, sky = log_bands(scene.footprint.geometry), scene.sky.summary()
+    setup, method = SurveySetup.of(source, assume, seed), as_method(method)
+    bands, sky = log_bands(setup.footprint.geometry), setup.recipe.summary()
     with one_thread():
-        baseline = None if scene.survey is None else method.correct(scene.observation(), seed).prediction
-    pool = scene.runner_for(method, mocks, runner).share(_Plan(scene, method, rho, bands, baseline), method.name)
+        baseline = None if setup.survey is None else method.correct(setup.observation(), seed).prediction
+    pool = setup.runner_for(method, mocks, runner).share(_Plan(setup, method, rho, bands, baseline), method.name)
     outcome = Outcome.of(pooled(pool.map(_trial, range(mocks), "Injecting")), bands)
     return Injection(
-        *scene.record(method=method.describe(), rho=rho, mocks=mocks),
+        *setup.record(method=method.describe(), rho=rho, mocks=mocks),
         method.label,
         rho,
         outcome.transfer,
@@ -79,12 +79,14 @@ def inject(
 
 
 def _trial(plan: _Plan, index: int) -> Sums:
-    scene, method, before = plan.scene, plan.method, plan.baseline
-    observation = scene.observation(index)
-    survey, rng = survey_of(observation), stream(scene.seed, "injection", index)
-    field = with_correlation(scene.sky.draw_signal(rng), survey.footprint.span, plan.rho, scene.sky.signal_sd, rng)
+    setup, method, before = plan.setup, plan.method, plan.baseline
+    observation = setup.observation(index)
+    survey, rng = survey_of(observation), stream(setup.seed, "injection", index)
+    field = with_correlation(
+        setup.recipe.draw_signal(rng), survey.footprint.span, plan.rho, setup.recipe.signal_sd, rng
+    )
     # Both fits share a seed, so that a stochastic learner's own scatter cancels as far as it can.
-    seed = child_seed(scene.seed, index) if before is None else scene.seed
+    seed = child_seed(setup.seed, index) if before is None else setup.seed
     if before is None:
         before = method.correct(observation, seed).prediction
     after = method.correct(_with_field(observation, field), seed).prediction

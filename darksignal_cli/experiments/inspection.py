@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.results import NOT_IN_JSON, InputSummary, Provenance, Result
-from darksignal_cli.io.alone import column_roles, read_alone
 from darksignal_cli.io.maps import MapSet, ReadOptions
+from darksignal_cli.io.single_file import column_roles, read_single_file
 from darksignal_cli.io.sources import record_file
 
 
@@ -34,7 +34,7 @@ class Inspection(Result):
 def inspect_file(path: str | Path, **options: Any) -> Inspection:
     """`options` are the fields of `ReadOptions`."""
     settings = ReadOptions(**options)
-    maps = read_alone(Path(path), settings)
+    maps = read_single_file(Path(path), settings)
     roles, columns = column_roles(maps), []
     for name, values in maps.columns.items():
         valid = values[np.isfinite(values)]

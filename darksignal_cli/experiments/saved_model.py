@@ -14,12 +14,12 @@ from darksignal_cli.core.inputs import InputFile, Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result, plain
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.scene import Scene
-from darksignal_cli.experiments.stamp import provenance_cards
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.fits import write_fits
-from darksignal_cli.io.output import check_outputs, write_text
+from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.sources import record_file
+from darksignal_cli.io.write.atomic import check_outputs, write_text
+from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.whitened.model import Model
 from darksignal_cli.methods.whitened.terms import Axis, Kind, Term
 
@@ -55,9 +55,9 @@ class SavedModel:
     def of(cls, model: Model, survey: Survey, clip: tuple[float, float] | None, files: tuple[InputFile, ...]) -> Self:
         templates = survey.templates
         selection = np.maximum(1 + model.predict(templates), SELECTION_FLOOR)
-        mean = float(np.average(selection, weights=survey.weights))
+        mean = float(np.average(selection, weights=survey.coverage))
         ranges = np.array([templates.min(axis=0), templates.max(axis=0)])
-        return cls(model, survey.multiplicative, mean, model.mean_row(templates, survey.weights), clip, ranges, files)
+        return cls(model, survey.multiplicative, mean, model.mean_row(templates, survey.coverage), clip, ranges, files)
 
     def maps(self, templates: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """WEIGHT and WEIGHT_ERR (or for an additive map PREDICTION and its error), from templates by name."""
@@ -119,7 +119,7 @@ class Evaluated(Result):
 
     def write(self, path: str | Path) -> None:
         check_outputs([Path(path)], [file.path for file in self.provenance.files])
-        columns = self.maps | {"FRACAREA": self.footprint.weights}
+        columns = self.maps | {"FRACAREA": self.footprint.coverage}
         write_fits(Path(path), self.footprint.geometry, columns, provenance_cards(self.provenance))
 
 
@@ -132,7 +132,7 @@ def evaluate(saved: SavedModel, inputs: Inputs) -> Evaluated:
     for name, share in zip(saved.model.template_names, outside.mean(axis=0), strict=True):
         if share > 0.5:
             raise InputError(f"{share:.0%} of the template {name} lies outside its range in the fit. Check its units.")
-    provenance, summary = Scene.of(inputs, None, 0).record()
+    provenance, summary = SurveySetup.of(inputs, None, 0).record()
     provenance = replace(provenance, files=(*saved.files, *provenance.files))
     return Evaluated(provenance, summary, int(outside.any(axis=1).sum()), footprint, saved.maps(templates))
 

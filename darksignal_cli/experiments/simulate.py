@@ -5,13 +5,13 @@ from pathlib import Path
 
 from darksignal_cli.core.results import NOT_IN_JSON, Result
 from darksignal_cli.core.survey import World
-from darksignal_cli.experiments.runner import one_thread
-from darksignal_cli.experiments.scene import Scene, Source
-from darksignal_cli.experiments.stamp import provenance_cards
-from darksignal_cli.io.output import check_outputs
+from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.grading.survey_setup import Source, SurveySetup
 from darksignal_cli.io.world import write_world
-from darksignal_cli.simulation.matched_sky import Assumptions
-from darksignal_cli.simulation.sky import SkySummary
+from darksignal_cli.io.write.atomic import check_outputs
+from darksignal_cli.io.write.provenance import provenance_cards
+from darksignal_cli.mocks.matched_recipe import Assumptions
+from darksignal_cli.mocks.recipe import SkySummary
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Simulation(Result):
 
 def simulate(source: Source = None, *, assume: Assumptions | None = None, seed: int = 0) -> Simulation:
     """A flat world, or a mock survey on a user's footprint, with its signal, contamination and noise apart."""
-    scene = Scene.of(source, assume, seed)
+    setup = SurveySetup.of(source, assume, seed)
     with one_thread():
-        world = scene.world(0)
+        world = setup.world(0)
     span = world.survey.footprint.span
     parts = {"signal": world.signal, "contamination": world.contamination, "noise": world.noise}
     spreads = {name: span.variance(part) ** 0.5 for name, part in (parts | {"observed": world.survey.values}).items()}
     rho = span.variance(span.project(world.signal)) ** 0.5 / spreads["signal"]
-    return Simulation(*scene.record(), scene.sky.summary(), scene.contamination, spreads, rho, world)
+    return Simulation(*setup.record(), setup.recipe.summary(), setup.contamination, spreads, rho, world)

@@ -74,11 +74,11 @@ def band_means(geometry: Geometry, bands: Sequence[Band], per_mode: Array) -> Ar
     return np.stack([per_mode[..., start:stop].mean(axis=-1) for start, stop in band_slices(geometry, bands)], axis=-1)
 
 
-def weighted_modes(geometry: Geometry, weights: Array, maps: Sequence[Array] | Array) -> Array:
+def weighted_modes(geometry: Geometry, coverage: Array, maps: Sequence[Array] | Array) -> Array:
     """Modes of maps less their weighted mean, times coverage, scaled so that their square estimates power."""
     stack = np.asarray(maps)
-    centred = stack - (stack @ weights / weights.sum())[:, None]
-    return geometry.modes(centred * (weights / np.sqrt(geometry.sky_fraction * np.mean(weights**2))))
+    centred = stack - (stack @ coverage / coverage.sum())[:, None]
+    return geometry.modes(centred * (coverage / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))))
 
 
 def cross_power(geometry: Geometry, bands: Sequence[Band], modes: Array) -> Array:

@@ -74,7 +74,7 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
         regions={name: np.flatnonzero(members[kept]) for name, members in regions.items() if members[kept].any()},
     )
     if weight_file:
-        inputs = replace(inputs, weight_map=weight_file.on(geometry, footprint.weights))
+        inputs = replace(inputs, weight_map=weight_file.on(geometry, footprint.coverage))
     if data_map:
         inputs = _with_data(inputs, data_map, geometry)
     if weight_file and inputs.survey and inputs.weight_map:
@@ -170,7 +170,7 @@ def _corrected_contrast(maps: MapSet, geometry: Grid, survey: Survey | None) -> 
     if missing := np.count_nonzero(np.isnan(values)):
         raise InputError(f"{maps.name}: {column} is missing in {missing:,} of the world's pixels.")
     if column == "WEIGHT" and survey:
-        return (1 + survey.values) * values * np.average(1 / values, weights=survey.weights) - 1
+        return (1 + survey.values) * values * np.average(1 / values, weights=survey.coverage) - 1
     if survey and survey.multiplicative and values.min() >= 0:
         raise InputError(
             f"{maps.name}: {column} is never negative, so it is not a density contrast. Name weights WEIGHT."

@@ -76,8 +76,8 @@ class DataMap:
         if self.maps.pixelised is None or self.maps.pixelised.dispersion is None:
             return footprint, None
         dispersion = Regrid(self.maps.geometry, geometry).mean(self.maps.pixelised.dispersion, self.coverage)
-        typical = 1.0 if self.is_whole else float(np.average(dispersion, weights=footprint.weights))
-        density = self.on(geometry).sum() / footprint.weights.sum()
+        typical = 1.0 if self.is_whole else float(np.average(dispersion, weights=footprint.coverage))
+        density = self.on(geometry).sum() / footprint.coverage.sum()
         return replace(footprint, noise_scale=dispersion / typical), float(typical / density)
 
     def survey(self, footprint: Footprint, values: Array) -> Survey:
@@ -93,9 +93,9 @@ class DataMap:
         if self.is_counts and (self.is_whole or self.maps.pixelised):
             patches = min(patches, values.sum() / GALAXIES_PER_PATCH)
             # Patches come in only some sizes, and one that is much too small may be empty by chance.
-            least_area = GALAXIES_PER_PATCH / 4 * footprint.weights.sum() / values.sum()
+            least_area = GALAXIES_PER_PATCH / 4 * footprint.coverage.sum() / values.sum()
         blocks = footprint.geometry.blocks(max(int(patches), 1))
-        area = np.bincount(blocks, footprint.weights)
+        area = np.bincount(blocks, footprint.coverage)
         for padding in (0,) if self.is_counts else (0, -1):
             blank = (np.bincount(blocks, values != padding) == 0) & (area >= max(np.median(area) / 2, least_area))
             if (share := area[blank].sum() / area.sum()) > MAX_BLANK_SHARE:

@@ -12,7 +12,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.io.assemble import assemble
 from darksignal_cli.io.catalogue.objects import Catalogue
 from darksignal_cli.io.catalogue.reading import catalogue_maps
-from darksignal_cli.io.fits import header_nside
+from darksignal_cli.io.formats.fits import header_nside
 from darksignal_cli.io.healpix import check_working_nside
 from darksignal_cli.io.maps import ReadOptions, Source
 from darksignal_cli.io.reader import Reader

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.fits import header_cards, open_fits
+from darksignal_cli.io.formats.fits import header_cards, open_fits
 from darksignal_cli.io.sources import first_bytes
 from darksignal_cli.io.tables import check_distinct
 

@@ -15,7 +15,11 @@ from darksignal_cli.geometry.sphere import Sphere
 def save_inputs(path: Path, inputs: Inputs) -> dict[str, Any]:
     """Writes the arrays to `path`, and returns the rest in JSON's types."""
     footprint, survey, geometry = inputs.footprint, inputs.survey, inputs.footprint.geometry
-    arrays: dict[str, Any] = {"pixels": geometry.pixels, "templates": footprint.templates, "weights": footprint.weights}
+    arrays: dict[str, Any] = {
+        "pixels": geometry.pixels,
+        "templates": footprint.templates,
+        "weights": footprint.coverage,
+    }
     arrays |= {"noise_scale": footprint.noise_scale, "values": survey.values if survey else None}
     arrays["fitted_response"] = inputs.fitted_response
     np.savez(path, **{name: values for name, values in arrays.items() if values is not None})

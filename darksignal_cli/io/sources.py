@@ -12,7 +12,7 @@ from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
 from darksignal_cli.io.arrays import read_arrays, read_numpy
 from darksignal_cli.io.coverage import with_coverage_column
-from darksignal_cli.io.fits import read_fits
+from darksignal_cli.io.formats.fits import read_fits
 from darksignal_cli.io.maps import MapSet, ReadOptions, Source
 
 MAP_SUFFIX = re.compile(r"\.(fits?|fts|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)

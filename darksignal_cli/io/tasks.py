@@ -14,13 +14,13 @@ from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry, Index
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.fits import healpix_cards
+from darksignal_cli.io.formats.fits import healpix_cards
 from darksignal_cli.io.maps import ReadOptions
-from darksignal_cli.io.output import write_text
 from darksignal_cli.io.regrid import matching_rows
-from darksignal_cli.io.row_output import SUFFIXES, write_rows
 from darksignal_cli.io.rows import open_rows
 from darksignal_cli.io.sources import read_maps
+from darksignal_cli.io.write.atomic import write_text
+from darksignal_cli.io.write.rows import SUFFIXES, write_rows
 
 Format = Literal["fits", "csv", "parquet"]
 PROTOCOL = 1
@@ -32,7 +32,7 @@ def write_task(
 ) -> None:
     """`same_templates` is an earlier task whose templates are these too, and need no second copy on disk."""
     names = _column_names(train.template_names)
-    data = {"CONTRAST": train.values, "FRACAREA": train.weights, "PRECISION": train.footprint.precision}
+    data = {"CONTRAST": train.values, "FRACAREA": train.coverage, "PRECISION": train.footprint.precision}
     if train.counts is not None:
         data["COUNTS"] = train.counts
     _write(folder / f"data.{format}", train.geometry, data)
@@ -77,7 +77,7 @@ def read_result(folder: Path, target: Footprint, multiplicative: bool) -> Array:
         return values
     selection = 1 / values if column == "WEIGHT" else values
     # Expected counts have any scale. Near 1 the mean is kept, because a fold's own offset is part of its prediction.
-    mean = np.average(selection, weights=target.weights)
+    mean = np.average(selection, weights=target.coverage)
     return selection / (1 if 0.5 < mean < 2 else mean) - 1
 
 

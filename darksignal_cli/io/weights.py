@@ -14,7 +14,7 @@ from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.io.coverage import coverage_columns
-from darksignal_cli.io.fits import write_fits
+from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.maps import Grid, MapSet, Pixelised
 from darksignal_cli.io.regrid import Regrid
 
@@ -34,7 +34,7 @@ def write_correction(
     cards: Mapping[str, Any],
     extra_columns: Mapping[str, Array],
 ) -> None:
-    columns = {"CORRECTED": correction.corrected, "PREDICTION": correction.prediction, "FRACAREA": survey.weights}
+    columns = {"CORRECTED": correction.corrected, "PREDICTION": correction.prediction, "FRACAREA": survey.coverage}
     cards = {"DSKIND": "correction", **cards} | {f"DST{i}": name for i, name in enumerate(survey.template_names, 1)}
     if correction.weights is not None:
         columns = {"WEIGHT": correction.weights} | columns
@@ -103,7 +103,7 @@ class WeightFile:
         selection, values = span.centre(np.log(1 / weights.values)), span.centre(survey.values)
         if weights.invalid or span.variance(selection) < 1e-14:
             return
-        lever = span.weights * selection / span.variance(selection)
+        lever = span.coverage * selection / span.variance(selection)
         slope = lever @ values
         error = np.linalg.norm(np.bincount(survey.geometry.blocks(SIGN_BLOCKS), lever * (values - slope * selection)))
         if slope < min(-0.5, -SIGN_SIGMAS * error):

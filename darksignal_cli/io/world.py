@@ -7,7 +7,7 @@ from typing import Any
 from darksignal_cli.core.survey import Survey, World
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.fits import write_fits
+from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.maps import Grid, MapSet
 from darksignal_cli.io.regrid import Regrid
 
@@ -25,8 +25,8 @@ def write_world(path: Path, world: World, noise: float, cards: Mapping[str, Any]
     columns: dict[str, Array] = {}
     if survey.multiplicative:
         counts = survey.counts
-        columns["COUNTS"] = (1 + survey.values) * survey.weights / noise if counts is None else counts
-    columns |= {"CONTRAST": survey.values, "FRACAREA": survey.weights}
+        columns["COUNTS"] = (1 + survey.values) * survey.coverage / noise if counts is None else counts
+    columns |= {"CONTRAST": survey.values, "FRACAREA": survey.coverage}
     columns |= dict(zip(TRUTH_COLUMNS, (world.signal, world.contamination, world.noise), strict=True))
     if world.selection is not None:
         columns["SELECTION"] = world.selection

@@ -75,10 +75,10 @@ def iterative(
         worst = max(slopes, key=lambda column: lines[column].significance(slopes[column]))
         if lines[worst].significance(slopes[worst]) < threshold:
             break
-        trend = slopes[worst] * (templates[:, worst] - np.average(train.templates[:, worst], weights=train.weights))
+        trend = slopes[worst] * (templates[:, worst] - np.average(train.templates[:, worst], weights=train.coverage))
         if train.multiplicative:
             model = np.maximum(model * (1 + trend), SELECTION_FLOOR)
-            model /= np.average(model[: len(train)], weights=train.weights)
+            model /= np.average(model[: len(train)], weights=train.coverage)
         else:
             model += trend
     return model[len(train) :] - 1
@@ -135,7 +135,7 @@ class _NullSky:
     @classmethod
     def of(cls, survey: Survey) -> Self:
         footprint, geometry = survey.footprint, survey.geometry
-        weights, span = footprint.weights, footprint.span
+        weights, span = footprint.coverage, footprint.span
         residual = survey.values - span.project(survey.values)
         used = geometry.mode_scales >= geometry.min_scale
         power = weighted_modes(geometry, weights, [residual])[0, used] ** 2

@@ -39,7 +39,7 @@ def as_corrector(found: Any) -> Callable[..., Any]:
         model.set_params(**dict.fromkeys(unseeded, seed))
         seen, wanted = train.templates, target.templates
         if standardise:
-            scaler = StandardScaler().fit(seen, sample_weight=train.weights)
+            scaler = StandardScaler().fit(seen, sample_weight=train.coverage)
             seen, wanted = scaler.transform(seen), scaler.transform(wanted)
         weights = dict.fromkeys(_weight_keywords(model), train.footprint.precision)
         # A Poisson loss refuses the negative densities that injection can make.

@@ -91,5 +91,5 @@ def _fit_standardised(model: Any, train: Survey, target: Footprint) -> Array:
 
 def _least_squares_on(features: Any, train: Survey, target: Footprint) -> Array:
     data = Standardised.of(train, target)
-    span = Span.of(features.fit(data.train).transform(data.train), train.weights)
+    span = Span.of(features.fit(data.train).transform(data.train), train.coverage)
     return span.predict(train.values, features.transform(data.target))

@@ -103,7 +103,7 @@ class Method:
         if self.traits.planar and not isinstance(target.geometry, Flat):
             raise InputError(f"{self.name!r} needs a flat grid, and these maps are on the sphere.")
         # Mocks share these arrays, so a corrector that edited one would corrupt every later fit.
-        for array in (survey.values, survey.templates, survey.weights, target.templates, target.weights):
+        for array in (survey.values, survey.templates, survey.coverage, target.templates, target.coverage):
             array.flags.writeable = False
         try:
             output = self.function(data if self.traits.oracle else survey, target, seed=seed, **self.params)

@@ -22,11 +22,11 @@ class Standardised:
 
     @classmethod
     def of(cls, train: Survey, target: Footprint) -> Self:
-        centre, spread = _moments(train.templates, train.weights)
-        mean, sd = map(float, _moments(train.values, train.weights))
+        centre, spread = _moments(train.templates, train.coverage)
+        mean, sd = map(float, _moments(train.values, train.coverage))
         columns = ((each.templates - centre) / spread for each in (train, target))
         return cls(
-            next(columns), next(columns), (train.values - mean) / sd, train.weights / train.weights.mean(), mean, sd
+            next(columns), next(columns), (train.values - mean) / sd, train.coverage / train.coverage.mean(), mean, sd
         )
 
     def restore(self, prediction: Array) -> Array:

@@ -36,7 +36,7 @@ def gbm(
         "force_col_wise": True,
         "verbosity": -1,
     }
-    data = lightgbm.Dataset(train.templates, train.values, weight=train.weights)
+    data = lightgbm.Dataset(train.templates, train.values, weight=train.coverage)
     return np.asarray(lightgbm.train(settings, data, trees).predict(target.templates, num_threads=1))
 
 
@@ -50,4 +50,4 @@ def forest(
     model = RandomForestRegressor(
         trees, max_depth=depth, min_samples_leaf=min_leaf, max_features=1 / 3, random_state=seed
     )
-    return model.fit(train.templates, train.values, sample_weight=train.weights).predict(target.templates)
+    return model.fit(train.templates, train.values, sample_weight=train.coverage).predict(target.templates)

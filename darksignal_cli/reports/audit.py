@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.experiments.audit.data_tier import CONTROL, DataEvidence
-from darksignal_cli.experiments.audit.verdict import Audit
-from darksignal_cli.experiments.audit.weights_tier import USUAL_RANGE
+from darksignal_cli.grading.audit.data_tier import CONTROL, DataEvidence
+from darksignal_cli.grading.audit.verdict import Audit
+from darksignal_cli.grading.audit.weights_tier import USUAL_RANGE
 from darksignal_cli.reports.controls import closing_notes, control_sections, gate_notes
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
 from darksignal_cli.reports.plots import draw_by_band, sky_maps, small_panels

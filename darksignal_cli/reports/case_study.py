@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from darksignal_cli.core.corrector import SELECTION_FLOOR
-from darksignal_cli.experiments.case_study.compare import CaseStudy, Injected
 from darksignal_cli.geometry.bands import Band
+from darksignal_cli.paper.case_study.compare import CaseStudy, Injected
 from darksignal_cli.reports.document import Document, Notes, Table, interval, number
 from darksignal_cli.reports.figures import add_legend, draw_estimates, log_x, method_styles, panels
 from darksignal_cli.reports.measurements import GRADE_IT, input_notes

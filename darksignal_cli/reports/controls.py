@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.results import Verdict
-from darksignal_cli.experiments.controls.gates import GateResult
-from darksignal_cli.experiments.controls.trials import SELECTIONS, SPURIOUS, ZERO
-from darksignal_cli.experiments.controls.verdict import Controls, Graded
+from darksignal_cli.grading.controls.trials import SELECTIONS, SPURIOUS, ZERO
+from darksignal_cli.grading.controls.verdict import Controls, Graded
+from darksignal_cli.grading.gates import GateResult
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
 from darksignal_cli.reports.measurements import INTERVALS, input_notes
 from darksignal_cli.reports.plots import draw_by_band, small_panels

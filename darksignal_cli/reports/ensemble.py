@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from darksignal_cli.experiments.ensemble import Ensemble, Scatter
+from darksignal_cli.paper.ensemble import Ensemble, Scatter
 from darksignal_cli.reports.document import Document, Notes, Table, number
 from darksignal_cli.reports.measurements import GRADE_IT, input_notes
 

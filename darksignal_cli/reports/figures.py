@@ -14,7 +14,7 @@ from matplotlib.ticker import NullFormatter
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.output import atomic_path
+from darksignal_cli.io.write.atomic import atomic_path
 
 Style = dict[str, Any]
 FORMATS = (".png", ".pdf", ".svg")

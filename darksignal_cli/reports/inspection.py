@@ -7,7 +7,7 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.inspection import Inspection
 from darksignal_cli.geometry.base import Array, Geometry
-from darksignal_cli.io.output import atomic_path
+from darksignal_cli.io.write.atomic import atomic_path
 from darksignal_cli.reports.document import Document, Notes, Table
 from darksignal_cli.reports.plots import footprint_view, sky_maps
 

@@ -5,19 +5,19 @@ from functools import partial
 from typing import Any
 
 from darksignal_cli.core.results import Result
-from darksignal_cli.experiments.controls.verdict import sky_sentence
 from darksignal_cli.experiments.correct import Corrected
 from darksignal_cli.experiments.crossfit import CrossfitComparison
 from darksignal_cli.experiments.decompose import Decomposed, Outcome
 from darksignal_cli.experiments.inject import Injection
 from darksignal_cli.experiments.simulate import Simulation
+from darksignal_cli.grading.controls.verdict import sky_sentence
 from darksignal_cli.methods.registry import MethodListing
-from darksignal_cli.metrics.decomposition import Transfer
+from darksignal_cli.mocks.recipe import SkySummary
 from darksignal_cli.reports.document import Document, Figure, Notes, Table, interval, number
 from darksignal_cli.reports.model import explanation_sections
 from darksignal_cli.reports.normalisation import cost_table
 from darksignal_cli.reports.plots import sky_maps, small_panels
-from darksignal_cli.simulation.sky import SkySummary
+from darksignal_cli.statistics.decomposition import Transfer
 
 INTERVALS = "± is a 95% interval. Powers are relative to the signal's."
 GRADE_IT = "Whether the method passes the gates. Run: darksignal controls, with the same inputs and --method"

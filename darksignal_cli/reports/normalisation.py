@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from darksignal_cli.experiments.regions.cost import MOCKS, NormalisationCost
+from darksignal_cli.grading.region_means import MOCKS, NormalisationCost
 from darksignal_cli.reports.document import Table, interval
 
 

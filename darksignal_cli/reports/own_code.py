@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.experiments.conformance import Check
-from darksignal_cli.experiments.detached import TASKS, Export
+from darksignal_cli.experiments.export import TASKS, Export
 from darksignal_cli.reports.document import Document, Notes, Table
 from darksignal_cli.reports.measurements import GRADE_IT, input_notes
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from darksignal_cli.experiments.regions.verdict import GradedParts
+from darksignal_cli.grading.parts import GradedParts
 from darksignal_cli.reports.controls import closing_notes
 from darksignal_cli.reports.document import Document, Section, Table
 from darksignal_cli.reports.normalisation import cost_table

@@ -8,9 +8,9 @@ from itertools import islice
 import pandas as pd
 
 from darksignal_cli.core.results import Estimate
-from darksignal_cli.experiments.study.run import Study
-from darksignal_cli.experiments.study.scores import SAFE_CLEAN, SAFE_REMOVAL, MethodScore, Ranking
-from darksignal_cli.experiments.study.table import mean_of
+from darksignal_cli.paper.study.run import Study
+from darksignal_cli.paper.study.scores import SAFE_CLEAN, SAFE_REMOVAL, MethodScore, Ranking
+from darksignal_cli.paper.study.table import mean_of
 from darksignal_cli.reports.document import Document, Notes, Table, number
 
 METHOD_COLUMNS = ["Method", "Clean transfer", "Removal", "Zero", "Spurious", "Strong", "Safe", "Safe, modelled"]

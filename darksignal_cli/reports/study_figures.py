@@ -7,9 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from darksignal_cli.experiments.study.run import Study
-from darksignal_cli.experiments.study.scores import FLEXIBLE, SAFE_CLEAN, SAFE_REMOVAL
-from darksignal_cli.experiments.study.table import mean_of, select
+from darksignal_cli.mocks.flat_world import FlatWorld
+from darksignal_cli.paper.study.run import Study
+from darksignal_cli.paper.study.scores import FLEXIBLE, SAFE_CLEAN, SAFE_REMOVAL
+from darksignal_cli.paper.study.table import mean_of, select
 from darksignal_cli.reports.figures import (
     KNOWN,
     Style,
@@ -20,7 +21,6 @@ from darksignal_cli.reports.figures import (
     panels,
     save_figure,
 )
-from darksignal_cli.simulation.flat_world import FlatWorld
 
 Styles = dict[str, Style]
 FRONTIER_WORLDS = {"canonical": "Linear contamination", "contamination=nonlinear": "Nonlinear contamination"}

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import darksignal_cli as ds
-from darksignal_cli.metrics.decomposition import Decomposition, split_gram
-from darksignal_cli.metrics.jackknife import leave_one_out
+from darksignal_cli.statistics.decomposition import Decomposition, split_gram
+from darksignal_cli.statistics.jackknife import leave_one_out
 
 
 def share_in_span(footprint, field):

@@ -10,8 +10,8 @@ import darksignal_cli as ds
 from darksignal_cli.geometry.bands import weighted_modes
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.metrics.separation import Separations
-from darksignal_cli.simulation.fields import smooth_maps
+from darksignal_cli.mocks.fields import smooth_maps
+from darksignal_cli.statistics.separation import Separations
 
 
 @pytest.mark.parametrize("geometry", [Sphere(16, np.arange(1400)), Flat((36, 36), np.arange(1200))])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import NSIDE, write_healpix
 
 import darksignal_cli as ds
-from darksignal_cli.experiments.scene import Scene
+from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.io import rows
 from darksignal_cli.io.catalogue.pixelise import _Totals
 
@@ -146,7 +146,7 @@ def test_shot_noise_of_weights_and_randoms_reaches_the_mocks(sample, tmp_path):
     inputs = sample.load(save(tmp_path / "g.fits", table))
     footprint, mock = (
         inputs.footprint,
-        Scene.of(inputs, ds.Assumptions(signal_sd=1e-4, contamination="none"), 0).world(0),
+        SurveySetup.of(inputs, ds.Assumptions(signal_sd=1e-4, contamination="none"), 0).world(0),
     )
     in_east, density = footprint.geometry.positions[:, 1] > 0, 100_000 / footprint.weights.sum()
     for side, dispersion in ((in_east, 4 + 1), (~in_east, 1 + 1)):

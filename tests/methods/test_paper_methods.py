@@ -14,7 +14,7 @@ LADDERED = ["quadratic", "ridge", "lasso", "pca", "ica", "kernel-ridge", "mlp", 
 def weighted_survey(seed=0, size=24):
     survey = ds.FlatWorld(size=size, contamination="nonlinear").draw(seed).survey
     weights = np.random.default_rng(seed).uniform(0.2, 1, len(survey))
-    return replace(survey, footprint=replace(survey.footprint, weights=weights))
+    return replace(survey, footprint=replace(survey.footprint, coverage=weights))
 
 
 def predict(name, survey, **params):
@@ -81,7 +81,7 @@ def test_kernel_ridge_is_the_posterior_mean():
 def test_mlp_learns_a_planted_curve_and_ignores_pixels_without_weight():
     survey = weighted_survey(size=32)
     planted, spoiled = np.abs(survey.templates[:, 0]), np.arange(len(survey)) % 3 == 0
-    footprint = replace(survey.footprint, weights=np.where(spoiled, 1e-9, 1.0))
+    footprint = replace(survey.footprint, coverage=np.where(spoiled, 1e-9, 1.0))
     prediction = predict("mlp", replace(survey, footprint=footprint, values=planted + 5 * spoiled))
     assert np.mean((prediction - planted) ** 2) < 0.05 * planted.var()
 

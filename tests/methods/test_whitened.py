@@ -10,13 +10,13 @@ import darksignal_cli as ds
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.methods.whitened.pyramid import Pyramid
-from darksignal_cli.simulation.fields import smooth_maps
-from darksignal_cli.simulation.matched_sky import matched_sky
+from darksignal_cli.mocks.fields import smooth_maps
+from darksignal_cli.mocks.matched_recipe import matched_recipe
 
 
 @pytest.fixture(scope="module")
 def sky(small):
-    return matched_sky(replace(small.load(), survey=None), ds.Assumptions())
+    return matched_recipe(replace(small.load(), survey=None), ds.Assumptions())
 
 
 def observe(sky, response=None, seed=0):

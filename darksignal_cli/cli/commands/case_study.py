@@ -35,8 +35,8 @@ def case_study(
 
     The default methods are linear, ridge, kernel-ridge, forest, gbm and mlp.
     """
-    from darksignal_cli.experiments.case_study import compare
-    from darksignal_cli.experiments.case_study.desi import load_desi
+    from darksignal_cli.paper.case_study import compare
+    from darksignal_cli.paper.case_study.desi import load_desi
     from darksignal_cli.reports.case_study import case_study_document, case_study_figure
     from darksignal_cli.reports.figures import check_figure_name, save_figure
 

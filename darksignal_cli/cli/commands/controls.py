@@ -22,7 +22,7 @@ def controls(
     run: RunOptions,
 ) -> None:
     """Grade a method on mocks of your survey: PASS, FAIL or INCONCLUSIVE."""
-    from darksignal_cli.experiments.scene import DEFAULT_METHOD
+    from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.reports.controls import controls_document
 
     with session(run, reporting=reporting) as running:

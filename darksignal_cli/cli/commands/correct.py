@@ -36,7 +36,7 @@ def correct(
     Corrected counts = counts × WEIGHT.
     """
     from darksignal_cli.experiments.object_weights import source_catalogue
-    from darksignal_cli.experiments.scene import DEFAULT_METHOD
+    from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
 
     with session(run, [out, save_model, object_weights], report) as running:
         chosen, samples = method.build(DEFAULT_METHOD), parts.load(read, data)

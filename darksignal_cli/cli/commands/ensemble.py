@@ -27,8 +27,8 @@ def ensemble(
 
     The default methods are linear, kernel-ridge, forest, gbm and mlp.
     """
-    from darksignal_cli.experiments.ensemble import PANEL
-    from darksignal_cli.experiments.ensemble import ensemble as run_ensemble
+    from darksignal_cli.paper.ensemble import PANEL
+    from darksignal_cli.paper.ensemble import ensemble as run_ensemble
     from darksignal_cli.reports.ensemble import ensemble_document
 
     with session(run, [out]) as running:

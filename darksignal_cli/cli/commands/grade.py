@@ -22,7 +22,7 @@ def grade(
     json_path: Json = None,
 ) -> None:
     """Grade the weights that a pipeline returned for the mocks of export."""
-    from darksignal_cli.experiments.detached import export_files
+    from darksignal_cli.experiments.export import export_files
     from darksignal_cli.reports.controls import controls_document
 
     with session(RunOptions(jobs=1, checkpoints="none", json_path=json_path), reporting=reporting) as running:

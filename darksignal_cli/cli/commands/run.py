@@ -24,7 +24,7 @@ def run(
     json_path: Json = None,
 ) -> None:
     """Run the audit or the controls that a config file describes."""
-    from darksignal_cli.io.output import check_outputs
+    from darksignal_cli.io.write.atomic import check_outputs
 
     settings, file = Config.read(config), config.absolute()
     if jobs:

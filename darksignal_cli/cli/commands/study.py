@@ -28,10 +28,10 @@ def study(
 
     --method adds a corrector to every slice. If any run failed, the status is 4 once everything is written.
     """
-    from darksignal_cli.experiments.study.config import config_path, read_config
-    from darksignal_cli.experiments.study.run import JOURNAL, claim_folder
-    from darksignal_cli.experiments.study.run import study as run_study
-    from darksignal_cli.io.output import write_text
+    from darksignal_cli.io.write.atomic import write_text
+    from darksignal_cli.paper.study.config import config_path, read_config
+    from darksignal_cli.paper.study.run import JOURNAL, claim_folder
+    from darksignal_cli.paper.study.run import study as run_study
     from darksignal_cli.reports.study import study_document
     from darksignal_cli.reports.study_figures import write_figures
 

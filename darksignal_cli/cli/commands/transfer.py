@@ -34,7 +34,7 @@ def transfer(
     run: RunOptions,
 ) -> None:
     """Export a method's transfer function, and its bias on C_ℓ and w(θ)."""
-    from darksignal_cli.experiments.scene import DEFAULT_METHOD
+    from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.io.sources import expand
     from darksignal_cli.reports.transfer import transfer_document
 

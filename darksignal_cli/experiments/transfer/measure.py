@@ -9,18 +9,18 @@ from darksignal_cli.core.corrector import SELECTION_FLOOR
 from darksignal_cli.core.seeds import child_seed, stream
 from darksignal_cli.core.survey import Survey, World
 from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.runner import Runner, one_thread
-from darksignal_cli.experiments.scene import DEFAULT_METHOD, Scene, Source, check_mocks
+from darksignal_cli.execution.runner import Runner, one_thread
 from darksignal_cli.experiments.transfer.result import BandBias, RingBias, ScaleBias, TransferFunction
 from darksignal_cli.geometry.bands import Band, band_means, cross_power, log_bands, merged_bands, weighted_modes
 from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, Source, SurveySetup, check_mocks
 from darksignal_cli.methods.method import Method, MethodLike, as_method
-from darksignal_cli.metrics.band_response import BandResponse
-from darksignal_cli.metrics.jackknife import Jackknife, Sums, leave_one_out, pooled
-from darksignal_cli.metrics.separation import Separations
-from darksignal_cli.simulation.matched_sky import Assumptions
-from darksignal_cli.simulation.sky import Sky
+from darksignal_cli.mocks.matched_recipe import Assumptions
+from darksignal_cli.mocks.recipe import MockRecipe
+from darksignal_cli.statistics.band_response import BandResponse
+from darksignal_cli.statistics.jackknife import Jackknife, Sums, leave_one_out, pooled
+from darksignal_cli.statistics.separation import Separations
 
 MIN_MOCKS = 8
 # The bias is measured again with twice the power, and with power steeper by this exponent at the same variance.
@@ -30,11 +30,11 @@ VARIANT_SHARE = 4
 
 @dataclass(frozen=True, eq=False)
 class _Plan:
-    scene: Scene
+    setup: SurveySetup
     method: Method
     response: Array | None
-    """The selection that every mock shares. None draws the scene's own."""
-    skies: Sequence[Sky]
+    """The selection that every mock shares. None draws the setup's own."""
+    skies: Sequence[MockRecipe]
     bands: Sequence[Band]
     scales: Sequence[Band]
     rings: Separations
@@ -55,27 +55,27 @@ def transfer(
 
     With data, the mocks have the selection that the method fits to them, so the bias is the method's own.
     """
-    scene, method = Scene.of(source, assume, seed), as_method(method)
+    setup, method = SurveySetup.of(source, assume, seed), as_method(method)
     mocks = len(own_mocks) or mocks
     check_mocks(mocks)
     if mocks < MIN_MOCKS:
         raise InputError(f"A transfer function needs at least {MIN_MOCKS} mocks, not {mocks}.")
-    geometry, measured = scene.footprint.geometry, None
+    geometry, measured = setup.footprint.geometry, None
     bands = log_bands(geometry) if edges is None else _users_bands(geometry, edges)
-    response: Array | None = None if scene.assumed.contamination or not scene.inputs else np.zeros(len(scene.footprint))
-    if scene.survey is not None:
+    response: Array | None = None if setup.assumed.contamination or not setup.inputs else np.zeros(len(setup.footprint))
+    if setup.survey is not None:
         with one_thread():
-            fit = method.correct(scene.observation(), seed)
-        measured = weighted_modes(geometry, scene.footprint.weights, [fit.corrected])[0]
+            fit = method.correct(setup.observation(), seed)
+        measured = weighted_modes(geometry, setup.footprint.coverage, [fit.corrected])[0]
         response = None if response is None else fit.prediction
-    skies = [scene.sky] if own_mocks else [scene.sky, *_variants(scene)]
+    skies = [setup.recipe] if own_mocks else [setup.recipe, *_variants(setup)]
     scales = merged_bands(geometry, range(geometry.min_scale, geometry.max_scale + 2), 1e-9)
-    plan = _Plan(scene.prepared(), method, response, skies, bands, scales, Separations.of(scene.footprint))
+    plan = _Plan(setup.prepared(), method, response, skies, bands, scales, Separations.of(setup.footprint))
     pool = (runner or Runner()).share(plan, method.name)
 
     changes: list[Jackknife] = []
     if own_mocks:
-        trials = pool.map(_own_trial, list(enumerate(_on_footprint(scene, mock) for mock in own_mocks)), "Your mocks")
+        trials = pool.map(_own_trial, list(enumerate(_on_footprint(setup, mock) for mock in own_mocks)), "Your mocks")
     else:
         trials = pool.map(_trial, [(0, index) for index in range(mocks)], "Mocks")
         for variant in range(1, len(skies)):
@@ -99,11 +99,11 @@ def transfer(
     )
     scale_bias = Jackknife(sums["scale_bias"])
     return TransferFunction(
-        *scene.record(method=method.describe(), mocks=mocks, edges=edges, own_mocks=bool(own_mocks)),
+        *setup.record(method=method.describe(), mocks=mocks, edges=edges, own_mocks=bool(own_mocks)),
         method.label,
         mocks,
-        scene.contamination if response is None else "none" if measured is None else "the method's own fit",
-        None if own_mocks else scene.sky.summary(),
+        setup.contamination if response is None else "none" if measured is None else "the method's own fit",
+        None if own_mocks else setup.recipe.summary(),
         _band_rows(plan, trials, sums, changes, measured),
         tuple(RingBias(*row) for row in rings),
         tuple(map(ScaleBias, (band.low for band in scales), scale_bias.value, scale_bias.error)),
@@ -118,7 +118,7 @@ def _band_rows(
     added = Jackknife(response.added_power.rows * signal)
     sigma = np.std([trial["power"][:, :2, :2].sum(axis=(1, 2)) for trial in trials], axis=0, ddof=1)
     unknown = np.full(len(plan.bands), np.nan)
-    observed = unknown if measured is None else band_means(plan.scene.footprint.geometry, plan.bands, measured**2)
+    observed = unknown if measured is None else band_means(plan.setup.footprint.geometry, plan.bands, measured**2)
     columns = [[band.low for band in plan.bands], [band.high - 1 for band in plan.bands], signal[0]]
     columns += [each for figure in (response.transfer, added, bias) for each in (figure.value, figure.error)]
     columns += [sigma, bias.value / sigma]
@@ -126,37 +126,41 @@ def _band_rows(
     return tuple(BandBias(*row) for row in zip(*columns, observed, observed - bias.value, strict=True))
 
 
-def _variants(scene: Scene) -> list[Sky]:
-    sky, geometry = scene.sky, scene.footprint.geometry
-    tilted = replace(sky.spectrum, power=sky.spectrum.power * (sky.spectrum.scales + geometry.turnover) ** -STEEPER)
-    return [sky.with_spectrum(each) for each in (sky.spectrum.scaled(2), tilted.with_sd(geometry, sky.signal_sd))]
+def _variants(setup: SurveySetup) -> list[MockRecipe]:
+    recipe, geometry = setup.recipe, setup.footprint.geometry
+    tilted = replace(
+        recipe.spectrum, power=recipe.spectrum.power * (recipe.spectrum.scales + geometry.turnover) ** -STEEPER
+    )
+    return [
+        recipe.with_spectrum(each) for each in (recipe.spectrum.scaled(2), tilted.with_sd(geometry, recipe.signal_sd))
+    ]
 
 
 def _trial(plan: _Plan, item: tuple[int, int]) -> Sums:
-    (variant, index), rng = item, stream(plan.scene.seed, "transfer", item[1])
-    sky = plan.skies[variant]
-    return _sums(plan, sky.observe(sky.draw_signal(rng), _response(plan, index), rng), index)
+    (variant, index), rng = item, stream(plan.setup.seed, "transfer", item[1])
+    recipe = plan.skies[variant]
+    return _sums(plan, recipe.observe(recipe.draw_signal(rng), _response(plan, index), rng), index)
 
 
 def _own_trial(plan: _Plan, item: tuple[int, Array]) -> Sums:
     """A user's mock does not hold its signal and noise apart, so the whole of it counts as signal."""
-    (index, clean), sky = item, plan.scene.sky
+    (index, clean), recipe = item, plan.setup.recipe
     response = _response(plan, index)
-    selection = np.maximum(1 + response, SELECTION_FLOOR) if sky.multiplicative else None
+    selection = np.maximum(1 + response, SELECTION_FLOOR) if recipe.multiplicative else None
     values = clean + response if selection is None else (1 + clean) * selection - 1
-    survey = Survey(sky.footprint, values, sky.multiplicative, 1 / sky.noise if sky.poisson else None)
+    survey = Survey(recipe.footprint, values, recipe.multiplicative, 1 / recipe.noise if recipe.poisson else None)
     return _sums(plan, World(survey, clean, values - clean, np.zeros_like(clean), selection), index)
 
 
 def _response(plan: _Plan, index: int) -> Array:
-    response = plan.scene.response(index) if plan.response is None else plan.response
-    return np.zeros(len(plan.scene.footprint)) if response is None else response
+    response = plan.setup.response(index) if plan.response is None else plan.response
+    return np.zeros(len(plan.setup.footprint)) if response is None else response
 
 
 def _sums(plan: _Plan, world: World, index: int) -> Sums:
     geometry = world.survey.geometry
-    corrected = plan.method.correct(world, child_seed(plan.scene.seed, index)).corrected
-    modes = weighted_modes(geometry, world.survey.weights, [world.signal, world.noise, corrected])
+    corrected = plan.method.correct(world, child_seed(plan.setup.seed, index)).corrected
+    modes = weighted_modes(geometry, world.survey.coverage, [world.signal, world.noise, corrected])
     clean = modes[0] + modes[1]
     change, correlation = modes[2] ** 2 - clean**2, plan.rings.correlation(clean)
     return {
@@ -176,11 +180,13 @@ def _users_bands(geometry: Geometry, edges: Sequence[int]) -> Sequence[Band]:
     return merged_bands(geometry, list(edges), 0)
 
 
-def _on_footprint(scene: Scene, mock: Survey) -> Array:
+def _on_footprint(setup: SurveySetup, mock: Survey) -> Array:
     """A mock's contrast on the data's pixels."""
-    geometry = scene.footprint.geometry
+    geometry = setup.footprint.geometry
     rows = np.flatnonzero(np.isin(mock.geometry.pixels, geometry.pixels))
     if mock.geometry.pixel_area != geometry.pixel_area or len(rows) != len(geometry.pixels):
         raise InputError("Each of your mocks must cover the data's footprint, at the same resolution.")
     values = mock.values[rows]
-    return (1 + values) / np.average(1 + values, weights=scene.footprint.weights) - 1 if mock.multiplicative else values
+    return (
+        (1 + values) / np.average(1 + values, weights=setup.footprint.coverage) - 1 if mock.multiplicative else values
+    )

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from darksignal_cli.core.results import NOT_IN_JSON, Result
 from darksignal_cli.errors import InputError
-from darksignal_cli.experiments.stamp import provenance_cards
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.output import check_outputs
-from darksignal_cli.io.result_tables import write_tables
-from darksignal_cli.simulation.sky import SkySummary
+from darksignal_cli.io.write.atomic import check_outputs
+from darksignal_cli.io.write.provenance import provenance_cards
+from darksignal_cli.io.write.tables import write_tables
+from darksignal_cli.mocks.recipe import SkySummary
 
 
 @dataclass(frozen=True)

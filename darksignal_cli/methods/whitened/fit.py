@@ -68,7 +68,7 @@ class Fit:
         whitener = self.shared.pyramid.whitener((self.values - self.fitted) * scale)
         sums = np.hstack([np.ones((len(scale), 1)), span.basis])
         sums *= (self.linear_weights / scale)[:, None]
-        subtract_product(sums, (span.weights / scale)[:, None], scale[None] @ sums)
+        subtract_product(sums, (span.coverage / scale)[:, None], scale[None] @ sums)
         inverse = np.linalg.inv(self.linear_gram)
         covariance[:count, :count] += inverse @ whitener.covariance(sums) @ inverse
         return Model(
@@ -112,7 +112,7 @@ class Fit:
         grew = any(term not in self.kept for term in self.posterior.variances)
         self.kept, previous = self.posterior.variances, self.fitted
         # With these weights it is the divided map, (1 + δ)/F, that has no trend.
-        self.linear_weights = train.weights / selection
+        self.linear_weights = train.coverage / selection
         totals = (self.linear_weights @ basis)[None]
         self.linear_gram = np.block(
             [[self.linear_weights.sum(), totals], [totals.T, weighted_gram(basis, self.linear_weights)]]
@@ -207,5 +207,5 @@ def _pull_in_outliers(train: Survey, fitted: Array, scale: Array) -> tuple[Array
     limit = OUTLIER_SIGMAS * unit * np.sqrt(np.mean(np.minimum(squares, np.quantile(squares, 0.995))))
     if train.density is not None:
         # Poisson tails reach this many galaxies beyond the Gaussian limit, however sparse the sample.
-        limit += OUTLIER_SIGMAS**2 / 6 / (train.density * train.weights)
+        limit += OUTLIER_SIGMAS**2 / 6 / (train.density * train.coverage)
     return fitted + np.clip(residual, -limit, limit), bool(np.any(np.abs(residual) > limit))

@@ -39,7 +39,7 @@ class Projection:
 
         def measured() -> Iterator[Array]:
             for block in blocks:
-                means.extend(self.span.weights @ block)
+                means.extend(self.span.coverage @ block)
                 yield block
 
         white = self.whitener.apply_to_blocks(measured(), width)
@@ -56,7 +56,7 @@ class Projection:
 
     def adjoint(self, white: Array) -> Array:
         maps = self.whitener.adjoint(white)
-        subtract_product(maps, self.span.weights[:, None], np.ones((1, len(maps))) @ maps)
+        subtract_product(maps, self.span.coverage[:, None], np.ones((1, len(maps))) @ maps)
         return maps
 
     def slopes(self, values: Array) -> tuple[Array, Array]:

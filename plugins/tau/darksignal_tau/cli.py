@@ -46,7 +46,7 @@ def reproduce(
 
     The verdict is the worst under any shift, so status 1 is a finding and the outputs are complete.
     """
-    from darksignal_cli.io.output import new_folder, write_text
+    from darksignal_cli.io.write.atomic import new_folder, write_text
     from darksignal_cli.reports.figures import save_figure
     from darksignal_tau.documents import reproduction_document, reproduction_figures
     from darksignal_tau.model import save_model
@@ -193,7 +193,7 @@ def predict(
 
     The status is 3 if a cube lies outside what the model knows, or if the model did not pass its own test.
     """
-    from darksignal_cli.io.output import write_text
+    from darksignal_cli.io.write.atomic import write_text
     from darksignal_tau.documents import prediction_document
     from darksignal_tau.predict import Target
     from darksignal_tau.predict import predict as run_prediction

@@ -6,8 +6,8 @@ import numpy as np
 
 from darksignal_cli.core.results import NOT_IN_JSON, Estimate, Verdict
 from darksignal_cli.core.seeds import child_seed
-from darksignal_cli.experiments.controls.gates import GateResult
 from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.grading.gates import GateResult
 from darksignal_tau.fitting import Baseline
 from darksignal_tau.grading import grade, worst
 from darksignal_tau.model import Model

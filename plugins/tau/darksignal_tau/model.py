@@ -13,8 +13,8 @@ from pydantic import Field
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.output import atomic_path
 from darksignal_cli.io.sources import first_bytes
+from darksignal_cli.io.write.atomic import atomic_path
 from darksignal_tau.network import Weights, restore
 from darksignal_tau.settings import Checked, Design, Layout, Limits, Mode, Noise
 from darksignal_tau.summaries import Familiar

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from darksignal_cli.core.results import NOT_IN_JSON, Estimate
-from darksignal_cli.experiments.controls.gates import GateResult
+from darksignal_cli.grading.gates import GateResult
 from darksignal_tau.evaluation import Evaluation, Examiner, noise_name
 from darksignal_tau.fitting import Learner
 from darksignal_tau.grading import grade_shuffled, worst

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.core.results import InputSummary, Provenance, Result, Verdict, plain
-from darksignal_cli.experiments.controls.gates import GateResult
+from darksignal_cli.grading.gates import GateResult
 from darksignal_tau.grading import reason, worst
 from darksignal_tau.settings import Layout
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.metrics.statistics import bootstrap_statistic
+from darksignal_cli.statistics.resampling import bootstrap_statistic
 from darksignal_tau.conformal import half_width
 
 CMB_LIMIT = 0.002

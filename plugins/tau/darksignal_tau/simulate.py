@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.experiments.runner import Runner
+from darksignal_cli.execution.runner import Runner
 from darksignal_tau.reionization import Box, Simulator
 from darksignal_tau.settings import Mode, Simulation
 from darksignal_tau.suite import Manifest, Suite, write_suite

@@ -16,8 +16,8 @@ from pydantic import Field
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.output import new_folder
 from darksignal_cli.io.sources import first_bytes, record_file
+from darksignal_cli.io.write.atomic import new_folder
 from darksignal_tau.cubes import open_npy
 from darksignal_tau.labels import read_labels
 from darksignal_tau.settings import MAX_CUBES, Checked, Layout, Mode, Simulation

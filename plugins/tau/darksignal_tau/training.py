@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from darksignal_cli.core.seeds import stream
-from darksignal_cli.experiments.runner import Runner
+from darksignal_cli.execution.runner import Runner
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_tau.network import LABEL_SCALE, LOSSES, Network, Weights, check_device, repeatable, restore
 from darksignal_tau.samples import Sample

@@ -23,7 +23,7 @@ from darksignal_tau.suite import open_suite
 from darksignal_tau.training import Trainer
 
 from darksignal_cli.cli.main import run
-from darksignal_cli.experiments.runner import Runner
+from darksignal_cli.execution.runner import Runner
 
 AXES = "--redshifts 6:8:3 --box-size 64"
 BRIEF = "--trials 1 --search-folds 2 --search-epochs 1 --folds 2 --jobs 1 --checkpoints none"

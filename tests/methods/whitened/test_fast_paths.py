@@ -8,7 +8,7 @@ import pytest
 
 from darksignal_cli.core import span as span_module
 from darksignal_cli.core.survey import Footprint, Survey
-from darksignal_cli.experiments.runner import one_thread
+from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.methods.whitened import pyramid as pyramid_module
 from darksignal_cli.methods.whitened import screening
@@ -62,7 +62,7 @@ def test_each_level_is_its_cells_less_their_prediction(footprint, rng):
 def test_the_projection_is_dense_least_squares_in_each_range(footprint, whitener, rng):
     scale, span = rng.uniform(0.5, 2, PIXELS), footprint.span
     dense = whitener.apply(np.diag(scale))
-    centred = dense @ (np.eye(PIXELS) - span.weights)
+    centred = dense @ (np.eye(PIXELS) - span.coverage)
     projection, columns = Projection(whitener, scale, span), 3 + rng.standard_normal((PIXELS, 5))
     expected, linear = centred @ columns, dense @ span.basis
     assert len(projection.ranges) > 1

@@ -1,0 +1,28 @@
+"""Withholding every figure from which the data's clustering could be read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import nan
+
+from darksignal_cli.core.results import HIDDEN
+from darksignal_cli.grading.audit.data_tier import ADDED, ERASED, DataEvidence
+from darksignal_cli.grading.audit.weights_tier import WeightEvidence
+from darksignal_cli.grading.gates import GateResult
+
+
+def hide_gates(gates: Sequence[GateResult]) -> list[GateResult]:
+    return [replace(gate, estimate=HIDDEN) if gate.quantity in (ADDED, ERASED) else gate for gate in gates]
+
+
+def hide_weights(evidence: WeightEvidence) -> WeightEvidence:
+    """A bound is the weights' power, which anyone can measure, over the signal's."""
+    rows = (replace(row, whole_bound=nan, remainder_bound=nan, remainder_added_power=nan) for row in evidence.bands)
+    return replace(evidence, bands=tuple(rows))
+
+
+def hide_data(evidence: DataEvidence) -> DataEvidence:
+    """The trends' scatter is the clustering too, so they keep only their significance."""
+    trends = (
+        replace(t, before=t.before / t.error, after=t.after / t.error, error=t.error / t.error) for t in evidence.trends
+    )
+    return replace(evidence, trends=tuple(trends), bands=())

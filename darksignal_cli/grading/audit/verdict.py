@@ -1,0 +1,215 @@
+"""Grading fixed weights on the evidence supplied. The tiers are cumulative: a FAIL stands when more is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from darksignal_cli.core.inputs import Inputs
+from darksignal_cli.core.results import NOT_IN_JSON, Verdict
+from darksignal_cli.core.spectrum import Spectrum
+from darksignal_cli.core.survey import Footprint
+from darksignal_cli.errors import InputError
+from darksignal_cli.execution.runner import Runner, one_thread
+from darksignal_cli.geometry.bands import Band, gate_bands
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.audit import findings, statements
+from darksignal_cli.grading.audit.blind import hide_data, hide_gates, hide_weights
+from darksignal_cli.grading.audit.data_tier import DataEvidence, examine_data
+from darksignal_cli.grading.audit.findings import Finding
+from darksignal_cli.grading.audit.null_mocks import NullMocks
+from darksignal_cli.grading.audit.reproduction import Reproduction, reproduce
+from darksignal_cli.grading.audit.weights_tier import Risk, WeightEvidence, examine_weights, rate_risk
+from darksignal_cli.grading.controls.verdict import DEFAULT_MOCKS, Controls, Graded, controls
+from darksignal_cli.grading.gates import GateResult, Gates
+from darksignal_cli.grading.survey_setup import SurveySetup, check_mocks
+from darksignal_cli.methods.method import MethodLike, as_method
+from darksignal_cli.mocks.matched_recipe import Assumptions
+
+# With neither data nor a spectrum, the bound assumes this share of the default spectrum.
+LOW_END = 0.1
+
+
+@dataclass(frozen=True)
+class Audit(Graded):
+    tier: int
+    """1 for weights and templates, 2 with the data, and 3 with a method that reproduces the weights."""
+    risk: Risk
+    risk_reason: str
+    signal_sd_to_pass: float
+    """The signal s.d. a pixel above which the first tier's bound is within the gates."""
+    next_steps: tuple[str, ...]
+    limits: Gates
+    weights: WeightEvidence
+    data: DataEvidence | None
+    reproduction: Reproduction | None
+    controls: Controls | None
+    footprint: Footprint = field(metadata=NOT_IN_JSON, repr=False)
+    maps: dict[str, Array] = field(metadata=NOT_IN_JSON, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Auditor:
+    """What every audit of one data set shares. `null` is None without data."""
+
+    setup: SurveySetup
+    bands: Sequence[Band]
+    limits: Gates
+    debiased: bool
+    null: NullMocks | None
+    tests: int = 1
+
+    @property
+    def spectrum(self) -> Spectrum:
+        setup = self.setup
+        known = setup.survey is not None or setup.assumed.spectrum or setup.assumed.signal_sd
+        return setup.recipe.spectrum.scaled(1.0 if known else LOW_END)
+
+    @property
+    def signal_sd(self) -> float:
+        return float(np.sqrt(self.spectrum.variance(self.setup.footprint.geometry)))
+
+    def first_tier(
+        self, weights: Array, declared: bool, lost_variance: float = 0.0
+    ) -> tuple[WeightEvidence, Finding, Risk, str]:
+        evidence = examine_weights(
+            self.setup.footprint, weights, lost_variance, self.spectrum, self.bands, self.setup.seed
+        )
+        passed = findings.passing_power(evidence, declared, self.limits) <= 1
+        risk, why = rate_risk(evidence, passed, self.limits.max_transfer_deficit)
+        finding = findings.from_weights(evidence, declared, self.limits, risk, why)
+        return evidence, self.capped(finding, evidence, self.limits.max_transfer_deficit), risk, why
+
+    def second_tier(self, weights: Array, first: WeightEvidence) -> tuple[DataEvidence, list[GateResult], Finding]:
+        assert self.null is not None
+        all_supplied = first.remainder in ("negligible", "flexible")
+        evidence, gates = examine_data(self.null, weights, all_supplied, self.limits, self.tests)
+        gates = hide_gates(gates) if self.setup.blind else gates
+        finding = findings.from_data(evidence, gates, first, self.limits)
+        return evidence, gates, self.capped(finding, first, self.limits.max_unproved_deficit)
+
+    def capped(self, finding: Finding, evidence: WeightEvidence, tolerance: float) -> Finding:
+        """No PASS where the signal is unknown, the forced loss ruinous, or degrading hid enough to break a gate."""
+        if finding.verdict is not Verdict.PASS:
+            return finding
+        if self.setup.recipe.signal_is_upper_limit:
+            reason = "the gates are shares of the signal, and these data show no clustering; give it with --cl."
+            return Finding(Verdict.INCONCLUSIVE, reason)
+        worst = max(evidence.bands, key=lambda row: row.forced_loss.high)
+        could_lose = max(row.whole_bound for row in evidence.bands) > self.limits.max_forced_loss
+        if could_lose and not self.debiased and worst.forced_loss.high > self.limits.max_forced_loss:
+            reason = (
+                f"any fit to these templates loses {worst.forced_loss.value:.2f} of the signal at {worst.band.label}; "
+                "use fewer templates, raise --lmin, or pass --debiased if your analysis corrects for it."
+            )
+            return Finding(Verdict.INCONCLUSIVE, reason)
+        to_the_pixel_scale = self.bands[-1].high > self.setup.footprint.geometry.max_scale
+        if to_the_pixel_scale and np.sqrt(evidence.lost_variance) > tolerance * self.signal_sd:
+            reason = (
+                f"the weights vary within the pixels audited (s.d. {np.sqrt(evidence.lost_variance):.3g}), enough to "
+                "break a gate on smaller scales; audit at their own resolution, or lower --lmax."
+            )
+            return Finding(Verdict.INCONCLUSIVE, reason)
+        return finding
+
+
+def audit(
+    inputs: Inputs,
+    method: MethodLike | None = None,
+    *,
+    fitted_on_these_templates: bool = False,
+    gates: Gates | str = "default",
+    mocks: int = DEFAULT_MOCKS,
+    lmin: int | None = None,
+    lmax: int | None = None,
+    debiased: bool = False,
+    blind: bool = False,
+    assume: Assumptions | None = None,
+    seed: int = 0,
+    runner: Runner | None = None,
+    tests: int = 1,
+) -> Audit:
+    """Grade the weights that `inputs` was loaded with. `method` is the corrector said to have made them."""
+    check_mocks(mocks)
+    if not isinstance(inputs, Inputs) or inputs.weight_map is None:
+        raise InputError("There are no weights to audit. Load them with load(weights=…).")
+    if method is not None and inputs.survey is None:
+        raise InputError("--method needs --data, to check that it reproduces the weights.")
+    limits, runner = gates if isinstance(gates, Gates) else Gates.named(gates), runner or Runner()
+    if limits.paper:
+        raise InputError("The paper's gates grade methods, not fixed weights. Use them with `darksignal controls`.")
+    weight_map, method = inputs.weight_map, None if method is None else as_method(method)
+    if inputs.survey and not inputs.survey.multiplicative:
+        inputs = replace(inputs, survey=replace(inputs.survey, multiplicative=True), world=None)
+    setup = SurveySetup.of(inputs, assume, seed, blind)
+    bands = gate_bands(inputs.footprint.geometry, lmin, lmax)
+    with_data = setup.survey is not None and not weight_map.invalid
+    auditor = Auditor(
+        setup, bands, limits, debiased, NullMocks.draw(setup, bands, mocks, runner) if with_data else None, tests
+    )
+
+    missing = [name for name in weight_map.fitted_templates if name not in inputs.footprint.template_names]
+    declared = (weight_map.least_squares or fitted_on_these_templates) and not missing
+    data = reproduction = graded = None
+    found: list[GateResult] = []
+    maps = {"Weights": weight_map.values}
+    with one_thread():
+        weights, finding, risk, why = auditor.first_tier(weight_map.values, declared, weight_map.lost_variance)
+        if auditor.null:
+            data, found, finding = auditor.second_tier(weight_map.values, weights)
+            maps["Weights / the default corrector's"] = weight_map.values / auditor.null.reference.weights  # type: ignore[operator]
+    if weight_map.invalid:
+        finding = Finding(Verdict.FAIL, f"{weight_map.name} does not hold valid weights: {weight_map.invalid}.")
+        risk, why = "high", "they are invalid"
+    elif method is not None:
+        reproduction = reproduce(setup, method, weight_map.values, bands, runner)
+        if reproduction.reproduced:
+            graded = controls(
+                inputs,
+                method,
+                gates=limits,
+                mocks=mocks,
+                lmin=lmin,
+                lmax=lmax,
+                debiased=debiased,
+                blind=blind,
+                assume=assume,
+                seed=seed,
+                runner=runner,
+                tests=tests,
+                thorough=True,
+            )
+        finding = auditor.capped(
+            findings.from_method(finding, found, method.label, graded), weights, limits.max_transfer_deficit
+        )
+
+    found += graded.gates if graded else ()
+    to_pass = auditor.signal_sd * np.sqrt(findings.passing_power(weights, declared, limits))
+    said = statements.Statements(auditor.setup, limits, weights, data, graded, declared, debiased, missing)
+    hidden = blind and setup.survey is not None
+    options = {"gates": limits, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased, "blind": blind}
+    return Audit(
+        *setup.record(
+            **options,
+            fitted_on_these_templates=fitted_on_these_templates,
+            **({"method": method.describe()} if method else {}),
+        ),
+        finding.verdict,
+        finding.reason,
+        said.tested(),
+        said.not_tested(lmin is not None or lmax is not None),
+        said.assumptions(auditor.signal_sd, to_pass),
+        tuple(found),
+        3 if graded else 2 if data else 1,
+        risk,
+        why,
+        np.nan if hidden else to_pass,
+        said.next_steps(finding.verdict, found),
+        limits,
+        hide_weights(weights) if hidden else weights,
+        hide_data(data) if hidden and data else data,
+        reproduction,
+        graded,
+        inputs.footprint,
+        maps,
+    )

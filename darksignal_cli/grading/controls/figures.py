@@ -1,0 +1,102 @@
+"""From a control's mocks to its figures and its gates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from darksignal_cli.core.results import Estimate
+from darksignal_cli.geometry.bands import Band
+from darksignal_cli.grading.controls.trials import SELECTIONS, SPURIOUS, STRONG, ZERO
+from darksignal_cli.grading.gates import Gate, Gates
+from darksignal_cli.statistics.band_response import BandResponse
+from darksignal_cli.statistics.decomposition import Decomposition, Transfer, estimate
+from darksignal_cli.statistics.jackknife import Jackknife, Sums, pooled
+
+FORCED_LOSS = "linear regression's own loss"
+
+
+@dataclass(frozen=True)
+class BandFigures:
+    """Powers are relative to the signal's. A figure that the control does not measure is None."""
+
+    band: Band
+    transfer: Estimate
+    linear_transfer: Estimate
+    added_power: Estimate | None = None
+    linear_added_power: Estimate | None = None
+    power_bias: Estimate | None = None
+    leftover_power: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class ControlFigures:
+    name: str
+    mocks: int
+    bands: tuple[BandFigures, ...] = ()
+    transfer: Transfer | None = None
+    linear_transfer: Transfer | None = None
+    removal: Estimate | None = None
+    linear_removal: Estimate | None = None
+
+
+def grade(
+    control: str, trials: Sequence[Sums], bands: Sequence[Band], gates: Gates
+) -> tuple[ControlFigures, list[Gate]]:
+    sums, found = pooled(trials), []
+
+    def gate(quantity: str, statistic: Jackknife | None, side: Literal["min", "max"], limit: float) -> None:
+        assert statistic is not None
+        if statistic.rows.ndim == 1:
+            found.append(Gate(control, quantity, statistic, side, limit))
+        else:
+            found.extend(Gate(control, quantity, statistic[i], side, limit, band) for i, band in enumerate(bands))
+
+    if control in SELECTIONS:
+        transfer, linear, leftover = (
+            Jackknife(sums[key] / sums["signal"]) for key in ("kept", "linear_kept", "leftover")
+        )
+        gate("the signal lost beyond linear regression", linear - transfer, "max", gates.max_contaminated_deficit)
+        gate("the transfer", transfer, "max", gates.max_transfer)
+        by_band = zip(bands, transfer.estimates(), linear.estimates(), leftover.estimates(), strict=True)
+        rows = tuple(BandFigures(band, own, theirs, leftover_power=left) for band, own, theirs, left in by_band)
+        return ControlFigures(control, len(trials), rows), found
+
+    parts, linear_parts = Decomposition.of(sums["split"]), Decomposition.of(sums["linear_split"])
+    rows = ()
+    if control in (ZERO, SPURIOUS):
+        own, theirs = BandResponse.of(sums["power"], 2), BandResponse.of(sums["power"], 3)
+        columns = (own.transfer, theirs.transfer, own.added_power, theirs.added_power, own.power_bias)
+        rows = tuple(map(BandFigures, bands, *(column.estimates() for column in columns)))
+        if gates.paper:
+            gate("the total transfer", parts.total, "min", gates.min_clean_transfer)
+        else:
+            gate("the clean transfer", parts.clean, "min", gates.min_clean_transfer)
+            gate(
+                "the signal lost beyond linear regression",
+                theirs.transfer - own.transfer,
+                "max",
+                gates.max_transfer_deficit,
+            )
+            gate("the transfer", own.transfer, "max", gates.max_transfer)
+            excess = own.added_power - theirs.added_power
+            gate("the false power added beyond linear regression", excess, "max", gates.max_added_power_excess)
+            if control == ZERO:
+                gate(FORCED_LOSS, theirs.transfer.map(lambda kept: 1 - kept), "max", gates.max_forced_loss)
+    elif control == STRONG:
+        assert parts.removal and linear_parts.removal
+        gate("the contamination removed", parts.removal, "min", gates.min_removal)
+        if not gates.paper:
+            gate("the contamination removed", parts.removal, "max", gates.max_removal)
+            for quantity, sign in (("the removal short of", -1), ("the removal beyond", 1)):
+                gap = _removal_gap(parts.removal, linear_parts.removal, sign, gates.max_removal_gap)
+                gate(f"{quantity} linear regression's", gap, "max", gates.max_removal_gap)
+    removals = estimate(parts.removal), estimate(linear_parts.removal)
+    return ControlFigures(control, len(trials), rows, parts.transfer, linear_parts.transfer, *removals), found
+
+
+def _removal_gap(removal: Jackknife, linear: Jackknife, sign: int, tolerance: float) -> Jackknife:
+    """The gap to linear regression in one direction, less any part that only brings removal closer to 1."""
+    closer = np.maximum(2 * sign * (1 - linear.rows) - tolerance, 0)
+    return Jackknife(sign * (removal.rows - linear.rows) - closer)

@@ -1,0 +1,167 @@
+"""What an experiment runs on: the paper's flat world, or a user's maps with mocks to match."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+from typing import Any
+
+from darksignal_cli.core.inputs import Inputs
+from darksignal_cli.core.results import InputSummary, Provenance, plain
+from darksignal_cli.core.seeds import stream
+from darksignal_cli.core.survey import Footprint, Survey, World
+from darksignal_cli.errors import InputError
+from darksignal_cli.execution.runner import Runner, one_thread
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.methods.method import Method
+from darksignal_cli.mocks.contaminant import observe_with_contaminant
+from darksignal_cli.mocks.fields import with_correlation
+from darksignal_cli.mocks.flat_world import FlatWorld
+from darksignal_cli.mocks.matched_recipe import Assumptions, matched_recipe
+from darksignal_cli.mocks.recipe import MockRecipe, SkySummary
+from darksignal_cli.mocks.responses import RESPONSES
+
+Source = Inputs | FlatWorld | None
+
+# Selection functions of real surveys rarely vary by more than this.
+MAX_MILD_SELECTION = 0.1
+DEFAULT_METHOD = "whitened"
+
+
+@dataclass(frozen=True, eq=False)
+class SurveySetup:
+    source: Inputs | FlatWorld
+    assumed: Assumptions
+    seed: int
+    blind: bool = False
+    """Withhold the clustering measured from the data."""
+
+    @classmethod
+    def of(cls, source: Source, assumed: Assumptions | None, seed: int, blind: bool = False) -> "SurveySetup":
+        if not isinstance(source, Inputs | FlatWorld | None):
+            raise InputError(f"Expected the result of load(), a FlatWorld or None, not a {type(source).__name__}.")
+        if not isinstance(source, Inputs) and assumed not in (None, Assumptions()):
+            raise InputError("Assumptions describe a user's maps. Set a simulated world's through FlatWorld.")
+        if isinstance(source, Inputs) and source.regions:
+            raise InputError("These inputs have regions, which only correct and grade_parts take into account.")
+        return cls(source or FlatWorld(), assumed or Assumptions(), seed, blind)
+
+    @property
+    def inputs(self) -> Inputs | None:
+        return self.source if isinstance(self.source, Inputs) else None
+
+    @property
+    def survey(self) -> Survey | None:
+        """The user's data, if there are any."""
+        return self.inputs.survey if self.inputs else None
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.inputs.footprint if self.inputs else self.recipe.footprint
+
+    @cached_property
+    def recipe(self) -> MockRecipe:
+        if isinstance(self.source, FlatWorld):
+            return self.source.recipe(self.seed)
+        inputs, survey = self.source, self.survey
+        if survey is not None and self.fitted_response is not None:
+            # Contamination that the default corrector can see must not pass for signal.
+            inputs = replace(inputs, survey=replace(survey, values=survey.values - self.fitted_response))
+        with one_thread():
+            return matched_recipe(inputs, self.assumed)
+
+    def sky_summary(self) -> SkySummary:
+        summary = self.recipe.summary()
+        if self.blind and self.survey is not None and self.assumed.spectrum is None:
+            return replace(summary, spectrum="fitted to the data, and withheld (--blind)", signal_sd=nan)
+        return summary
+
+    @cached_property
+    def fitted_response(self) -> Array | None:
+        """The response fitted to the user's data. No graded method has a say in it, so all meet the same mocks."""
+        if self.inputs is None or self.survey is None:
+            return None
+        if self.inputs.fitted_response is not None:
+            return self.inputs.fitted_response
+        with one_thread():
+            return Method(DEFAULT_METHOD).correct(self.survey, self.seed).prediction
+
+    def prepared(self) -> "SurveySetup":
+        """With its fits to the data done, so that no worker repeats them."""
+        _ = self.recipe, self.fitted_response
+        return self
+
+    @property
+    def mild_amplitude(self) -> float:
+        """A contamination about as strong as the signal."""
+        return min(self.recipe.signal_sd, MAX_MILD_SELECTION) if self.recipe.multiplicative else self.recipe.signal_sd
+
+    @property
+    def contamination(self) -> str:
+        if isinstance(self.source, FlatWorld):
+            return self.source.contamination
+        return self.assumed.contamination or ("linear" if self.survey is None else "fitted")
+
+    def observation(self, index: int = 0) -> Survey | World:
+        """The map to correct: the user's data, with its truth if it was simulated, or else a fresh world."""
+        if self.inputs and self.inputs.survey is not None:
+            return self.inputs.world or self.inputs.survey
+        return self.world(index)
+
+    def world(self, index: int) -> World:
+        if isinstance(self.source, FlatWorld):
+            return self.source.draw(self.seed, index)
+        rng = stream(self.seed, "world", index)
+        signal = self.recipe.draw_signal(rng)
+        if self.assumed.rho is not None:
+            signal = with_correlation(signal, self.footprint.span, self.assumed.rho, self.recipe.signal_sd, rng)
+        if self.contamination == "additive":
+            return observe_with_contaminant(self.recipe, signal, self.assumed.amplitude, rng)
+        return self.recipe.observe(signal, self.response(index), rng)
+
+    def runner_for(self, method: Method, mocks: int, runner: Runner | None) -> Runner:
+        """A few least-squares fits are over before a worker could start."""
+        light = method.is_least_squares and mocks * len(self.footprint) < 500_000
+        return replace(runner or Runner(), jobs=1) if light else runner or Runner()
+
+    def record(self, **options: Any) -> tuple[Provenance, InputSummary]:
+        """The two parts that every result starts with."""
+        footprint, inputs = self.footprint, self.inputs
+        if inputs:
+            spectrum = self.assumed.spectrum
+            options["assumptions"] = plain(replace(self.assumed, spectrum=None)) | {
+                "spectrum": spectrum and spectrum.origin
+            }
+            options |= {"reading": inputs.read_options} if inputs.read_options else {}
+            notes = inputs.notes
+        else:
+            options["world"] = self.source
+            settings = ", ".join(f"{key} {value}" for key, value in plain(self.source).items())
+            notes = (f"No data were given, so this ran on a simulated flat world: {settings}.",)
+        summary = InputSummary(
+            len(footprint), footprint.geometry.describe(), footprint.template_names, not inputs, notes
+        )
+        return Provenance.record(self.seed, plain(options), inputs.files if inputs else ()), summary
+
+    def response(self, index: int) -> Array | None:
+        if self.contamination == "none":
+            return None
+        if self.contamination == "fitted" and self.fitted_response is not None:
+            if self.assumed.amplitude is None:
+                return self.fitted_response
+            return self.assumed.amplitude * self.footprint.span.standardise(self.fitted_response)
+        if self.contamination not in RESPONSES:
+            raise InputError(
+                f"Unknown contamination {self.contamination!r} for these maps. "
+                f"Use none, {', '.join(RESPONSES)}, additive, or with data, fitted."
+            )
+        amplitude = self.mild_amplitude if self.assumed.amplitude is None else self.assumed.amplitude
+        return amplitude * RESPONSES[self.contamination](self.footprint, stream(self.seed, "response", index))
+
+
+def survey_of(observation: Survey | World) -> Survey:
+    return observation.survey if isinstance(observation, World) else observation
+
+
+def check_mocks(mocks: int) -> None:
+    if not 1 <= mocks <= 100_000:
+        raise InputError(f"--mocks must be between 1 and 100,000, not {mocks}.")

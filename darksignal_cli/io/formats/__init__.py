@@ -1,0 +1,1 @@
+"""One module for each file format, returning decoded columns and a header."""

@@ -1,0 +1,1 @@
+"""Writing results, atomically and never over an input."""

@@ -1,1 +1,0 @@
-"""What a corrected map kept, lost and gained."""

@@ -1,0 +1,73 @@
+"""A smooth signal spectrum, and if need be the noise, fitted to a user's map."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from darksignal_cli.core.spectrum import Spectrum
+from darksignal_cli.core.survey import Survey
+from darksignal_cli.geometry.bands import band_means, merged_bands, weighted_modes
+from darksignal_cli.geometry.base import Array
+
+SLOPES = np.arange(0.5, 3.01, 0.05)
+# Settles the slope where the noise hides the signal.
+SLOPE_PRIOR = (1.3, 0.5)
+# Systematics inflate the first modes and the linear fit deflates them, so the fit starts after this many.
+SKIPPED_MODES = 200
+SKIPPED_MODES_PER_TEMPLATE = 20
+
+
+@dataclass(frozen=True)
+class SpectrumFit:
+    spectrum: Spectrum
+    noise: float
+    is_upper_limit: bool
+
+
+def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = None) -> SpectrumFit:
+    """Fit A·(scale + turnover)^−α, or the `known` shape, plus white noise to the map less its linear fit.
+
+    The band powers have the Whittle likelihood. `noise` is fitted too where it is None.
+    """
+    geometry, footprint = survey.geometry, survey.footprint
+    skipped = max(SKIPPED_MODES, SKIPPED_MODES_PER_TEMPLATE * footprint.span.rank) / geometry.sky_fraction
+    start = int(min(geometry.mode_scales[min(int(skipped), len(geometry.mode_scales) - 1)], geometry.max_scale / 3))
+    edges = np.unique(np.geomspace(max(start, geometry.min_scale), geometry.max_scale + 1, 13).round())
+    bands = merged_bands(geometry, edges.astype(int).tolist(), 10)
+    modes = np.array([band.modes for band in bands])
+
+    residual = survey.values - footprint.span.project(survey.values)
+    measured = band_means(geometry, bands, weighted_modes(geometry, survey.coverage, [residual])[0] ** 2)
+    white = footprint.noise_power
+
+    def fit_shape(shape: Spectrum) -> tuple[float, float, float, float]:
+        model = band_means(geometry, bands, shape.at(geometry.mode_scales))
+        return _fit_amplitudes(measured, modes, model, white, noise)
+
+    shapes = [known] if known else [Spectrum.power_law(geometry, slope, geometry.turnover) for slope in SLOPES]
+    fits = [fit_shape(shape) for shape in shapes]
+    prior = 0.0 if known else ((SLOPES - SLOPE_PRIOR[0]) / SLOPE_PRIOR[1]) ** 2
+    best = int(np.argmin(np.array([fit[0] for fit in fits]) + prior))
+    _, amplitude, error, noise = fits[best]
+    origin = f"{shapes[best].origin}, fitted to the data at {geometry.scale_name} ≥ {bands[0].low}"
+    if undetected := bool(amplitude < 2 * error):
+        amplitude, origin = 2 * error, f"{origin}; no clustering was detected, so this is the 2σ limit"
+    return SpectrumFit(known or replace(shapes[best].scaled(amplitude), origin=origin), noise, undetected and not known)
+
+
+def _fit_amplitudes(
+    measured: Array, modes: Array, shape: Array, white: float, noise: float | None
+) -> tuple[float, float, float, float]:
+    """Deviance, signal amplitude, its error, and the noise variance, by iteratively reweighted least squares."""
+    tiny = 1e-6 * measured.min() + 1e-300
+    model = measured + tiny
+    level = noise or 0.0
+    for _ in range(8):
+        weight = modes / (2 * model**2)
+        if noise is None:
+            design = np.column_stack([shape / shape.max(), np.ones_like(shape)]) * np.sqrt(weight)[:, None]
+            level = max(np.linalg.lstsq(design, measured * np.sqrt(weight))[0][1], tiny) / white
+        information = weight @ shape**2
+        amplitude = max(weight @ (shape * (measured - level * white)) / information, 0.0)
+        model = amplitude * shape + level * white + tiny
+    return float(modes @ (np.log(model) + measured / model)), amplitude, information**-0.5, level
