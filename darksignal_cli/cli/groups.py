@@ -8,7 +8,10 @@ from typing import Any
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
+    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass.
+
+    The help lists a group's options under its class variable HEADING.
+    """
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
     flat = [
@@ -27,7 +30,15 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     regrouped.__dict__["__signature__"] = inspect.Signature(flat)
     regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    regrouped.__dict__["headings"] = {
+        each.name: _heading(group, each.name) for group in groups.values() for each in dataclasses.fields(group)
+    }
     return regrouped
+
+
+def _heading(group: type, name: str) -> str | None:
+    """That of the class which declares the field, so that a group may extend another."""
+    return getattr(next(owner for owner in group.__mro__ if name in inspect.get_annotations(owner)), "HEADING", None)
 
 
 def given(options: Any) -> dict[str, Any]:

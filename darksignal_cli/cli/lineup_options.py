@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from typer import Option
 
@@ -13,6 +13,8 @@ from darksignal_cli.errors import InputError
 
 @dataclass(frozen=True)
 class LineupOptions:
+    HEADING: ClassVar[str] = "The methods"
+
     method: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A name from `darksignal methods`, or module:function. Repeatable."),

@@ -13,6 +13,7 @@ import typer
 
 from darksignal_cli.cli import commands
 from darksignal_cli.cli.groups import with_option_groups
+from darksignal_cli.cli.help import CommandsByJob, OptionsByJob
 from darksignal_cli.cli.session import Finished
 from darksignal_cli.cli.supervisor import BROKE, INTERRUPTED, supervise
 from darksignal_cli.errors import CorrectorError, InputError
@@ -23,11 +24,17 @@ COMMAND_GROUP = "darksignal.commands"
 
 def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     """Each module under cli/commands holds a function of the same name."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        cls=CommandsByJob,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
     app.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
-        app.command(module.name.replace("_", "-"))(with_option_groups(command))
+        app.command(module.name.replace("_", "-"), cls=OptionsByJob)(with_option_groups(command))
     # A plugin's commands load only when they are asked for, so a slow or broken one costs the others nothing.
     for entry in metadata.entry_points(group=COMMAND_GROUP):
         if entry.name in arguments[:1]:

@@ -1,7 +1,7 @@
 """The options that choose a method and its gates."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Option
 
@@ -17,6 +17,8 @@ Debiased = Annotated[bool, Option("--debiased", help="Your analysis corrects for
 
 @dataclass(frozen=True)
 class MethodOptions:
+    HEADING: ClassVar[str] = "The method"
+
     method: Annotated[
         str | None, Option(metavar="NAME", help="A name from `darksignal methods`, or module:function.")
     ] = None
@@ -49,6 +51,8 @@ class MethodOptions:
 
 @dataclass(frozen=True)
 class GateOptions:
+    HEADING: ClassVar[str] = "Gates"
+
     gates: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, or a TOML file of thresholds.")] = "default"
     mocks: Annotated[int, Option(metavar="N", help="The most mocks to draw for each control.")] = 400
     lmin: Lmin = None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Option
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PartOptions:
+    HEADING: ClassVar[str] = "Regions and bins"
+
     regions: Annotated[
         str | None,
         Option(metavar="COLUMN|FILE", help="Fit each region apart: a column, a map of labels, desi or caps."),

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, TextIO
 
 from typer import Option
 
@@ -21,13 +21,20 @@ if TYPE_CHECKING:
     from darksignal_cli.reports.document import Document
 
 STATUS = {None: 0, "PASS": 0, "FAIL": 1, "INCONCLUSIVE": 3}
+REPORTS = "Reports"
 Json = Annotated[
-    str | None, Option("--json", metavar="FILE", help="Write JSON. '-' prints it alone on standard output.")
+    str | None,
+    Option(
+        "--json", metavar="FILE", help="Write JSON. '-' prints it alone on standard output.", rich_help_panel=REPORTS
+    ),
 ]
-
-
-Report = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained HTML report.")]
-Blind = Annotated[bool, Option("--blind", help="Show no clustering measured from the data.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Write a self-contained HTML report.", rich_help_panel=REPORTS)
+]
+Blind = Annotated[bool, Option("--blind", help="Show no clustering measured from the data.", rich_help_panel=REPORTS)]
+Verbose = Annotated[
+    bool, Option("--verbose", help="Print the full report, not its first screen.", rich_help_panel=REPORTS)
+]
 
 
 class Finished(BaseException):
@@ -39,6 +46,8 @@ class Finished(BaseException):
 
 @dataclass(frozen=True)
 class RunOptions:
+    HEADING: ClassVar[str] = "Running"
+
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same numbers.")] = 0
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Worker processes. Default: every core.")] = None
     json_path: Json = None
@@ -59,6 +68,7 @@ class RunOptions:
         ),
     ] = None
     fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume an unfinished run.")] = False
+    verbose: Verbose = False
 
     @property
     def checkpoint_folder(self) -> str | None:
@@ -75,6 +85,8 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class VerdictOptions:
+    HEADING: ClassVar[str] = REPORTS
+
     report: Report = None
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write the verdict and gates as JUnit XML.")] = None
     allow_inconclusive: Annotated[bool, Option("--allow-inconclusive", help="Exit 0, and not 3, on INCONCLUSIVE.")] = (
@@ -144,7 +156,7 @@ class Session:
         else:
             if self.options.json_path:
                 write_text(Path(self.options.json_path), text)
-            show(document, Console(file=self.stdout, width=None if self.stdout.isatty() else 120))
+            show(document, Console(file=self.stdout, width=None if self.stdout.isatty() else 120), self.options.verbose)
         self.stdout.flush()
         # Only now, with every output written, are the checkpoints of no more use.
         self.resources.close()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from typer import Option
 
@@ -19,6 +19,8 @@ Rho = Annotated[
 class SkyOptions:
     """The signal and noise of mocks."""
 
+    HEADING: ClassVar[str] = "Mocks"
+
     cl: Annotated[Path | None, Option(metavar="FILE", help="The signal's spectrum: text with ℓ and C_ℓ.")] = None
     signal_sd: Annotated[float | None, Option(help="The signal's s.d. in a pixel.")] = None
     density: Annotated[float | None, Option(help="Mean galaxies in a fully covered pixel.")] = None
@@ -28,6 +30,8 @@ class SkyOptions:
 @dataclass(frozen=True)
 class FlatOptions:
     """What only a simulated flat world has, whatever its contamination."""
+
+    HEADING: ClassVar[str] = "The flat world, used when you give no maps"
 
     size: Annotated[int | None, Option(help="Pixels along a side of the flat world. Default: 64.")] = None
     signal: Annotated[
@@ -51,6 +55,8 @@ class FlatOptions:
 
 @dataclass(frozen=True)
 class ContaminationOptions:
+    HEADING: ClassVar[str] = "Mocks"
+
     contamination: Annotated[
         str | None,
         Option(

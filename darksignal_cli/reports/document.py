@@ -1,7 +1,7 @@
 """A report's content, apart from how it is shown."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isnan
 from typing import Any
 
@@ -9,24 +9,28 @@ from darksignal_cli.core.results import Estimate, Verdict
 
 
 @dataclass(frozen=True)
-class Table:
+class _Section:
     title: str
+    detail: bool = field(default=False, kw_only=True)
+    """Left out of the terminal report, unless that is verbose. A page shows every section."""
+
+
+@dataclass(frozen=True)
+class Table(_Section):
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
 
 
 @dataclass(frozen=True)
-class Notes:
-    title: str
+class Notes(_Section):
     lines: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Figure:
+class Figure(_Section):
     """Drawn only for a page. `draw` returns a Matplotlib figure."""
 
-    title: str
     draw: Callable[[], Any]
     caption: str = ""
 
@@ -42,6 +46,8 @@ class Document:
     sections: Sequence[Section]
     verdict: Verdict | None = None
     scope: str = "the angular clustering of one sample. It says nothing of P(k) multipoles or cross-correlations"
+    methods: str = field(default="", kw_only=True)
+    """A paragraph for a paper: the figures, the version and what was not tested. Shown where detail is."""
 
 
 def printable(text: str) -> str:

@@ -10,11 +10,13 @@ from darksignal_cli.reports.document import Document, Figure, Table, printable
 STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
 
 
-def show(document: Document, console: Console) -> None:
+def show(document: Document, console: Console, verbose: bool = False) -> None:
     verdict = (f"{document.verdict}: ", STYLES[document.verdict]) if document.verdict else ""
     console.print(Text.assemble(verdict, _text(document.headline)), soft_wrap=True)
-    for section in document.sections:
-        if isinstance(section, Figure) or not (section.rows if isinstance(section, Table) else section.lines):
+    sections = [each for each in document.sections if not isinstance(each, Figure)]
+    sections = [each for each in sections if (each.rows if isinstance(each, Table) else each.lines)]
+    for section in sections:
+        if section.detail and not verbose:
             continue
         console.print()
         console.print(_text(section.title), style="bold")
@@ -25,6 +27,11 @@ def show(document: Document, console: Console) -> None:
         else:
             for line in section.lines:
                 console.print(_text(f"- {line}"), soft_wrap=True)
+    if verbose and document.methods:
+        console.print("\nFor your paper's methods", style="bold")
+        console.print(_text(document.methods), soft_wrap=True)
+    if not verbose and (document.methods or any(each.detail for each in sections)):
+        console.print("\nAdd --verbose for the full report.", style="dim")
 
 
 def _table(section: Table) -> rich.table.Table:
