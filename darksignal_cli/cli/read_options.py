@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Argument, Option
 
@@ -20,9 +20,22 @@ Data = Annotated[
 ]
 
 
+def _fits_name(path: Path | None) -> Path | None:
+    from darksignal_cli.io.write.atomic import check_fits_name
+
+    if path is not None:
+        check_fits_name(path)
+    return path
+
+
+FitsOut = Annotated[Path, Option(metavar="FILE", help="The FITS file to write.", callback=_fits_name)]
+
+
 @dataclass(frozen=True)
 class FileOptions:
     """How one file is read."""
+
+    HEADING: ClassVar[str] = "Reading files"
 
     column: Annotated[str | None, Option(metavar="NAME", help="The column to read from the main file.")] = None
     ordering: Annotated[
@@ -45,7 +58,11 @@ class FileOptions:
 
 
 @dataclass(frozen=True)
-class ReadOptions(FileOptions):
+class InputOptions(FileOptions):
+    """The templates, mask and randoms, and how all the files are read."""
+
+    HEADING: ClassVar[str] = "Inputs"
+
     templates: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Template maps: a file, a folder or a glob. Repeatable.")
     ] = None
@@ -104,3 +121,6 @@ def _by_file(option: str, settings: list[str]) -> dict[str, str]:
         if not all(setting.rpartition("=")):
             raise InputError(f"{flag(option)} takes FILE=VALUE, not {setting!r}.")
     return dict(setting.rpartition("=")[::2] for setting in settings)
+
+
+ReadOptions = InputOptions

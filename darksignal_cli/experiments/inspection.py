@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.results import NOT_IN_JSON, InputSummary, Provenance, Result
-from darksignal_cli.io.maps import MapSet, ReadOptions
-from darksignal_cli.io.single_file import column_roles, read_single_file
+from darksignal_cli.io.load.single_file import column_roles, read_single_file
+from darksignal_cli.io.maps import MapSet
+from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.sources import record_file
 
 

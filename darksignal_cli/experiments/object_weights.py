@@ -12,9 +12,9 @@ from darksignal_cli.experiments.correct import Corrected
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.catalogue.objects import Catalogue, in_redshift_bin
 from darksignal_cli.io.catalogue.pixelise import Binning
+from darksignal_cli.io.formats.rows import Chunk
 from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import matching_rows
-from darksignal_cli.io.rows import Chunk
 from darksignal_cli.io.write.atomic import check_outputs
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.io.write.rows import check_table_name, write_rows

@@ -12,7 +12,6 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.options import ReadOptions as ReadOptions
 
 Source = str | PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 Grid = Sphere | Flat

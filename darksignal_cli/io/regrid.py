@@ -9,7 +9,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
-from darksignal_cli.io.healpix import FRAME_NAMES
+from darksignal_cli.io.layouts.healpix import FRAME_NAMES
 from darksignal_cli.io.maps import Grid, MapSet
 
 

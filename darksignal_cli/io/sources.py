@@ -10,22 +10,9 @@ from typing import Any
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.arrays import read_arrays, read_numpy
-from darksignal_cli.io.coverage import with_coverage_column
-from darksignal_cli.io.formats.fits import read_fits
-from darksignal_cli.io.maps import MapSet, ReadOptions, Source
+from darksignal_cli.io.maps import Source
 
 MAP_SUFFIX = re.compile(r"\.(fits?|fts|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
-
-
-def read_maps(source: Source, role: str, options: ReadOptions) -> MapSet:
-    if not isinstance(source, str | PathLike):
-        maps = read_arrays(source, role, options)
-    elif first_bytes(Path(source)).startswith((b"\x93NUMPY", b"PK")):
-        maps = read_numpy(Path(source), options)
-    else:
-        maps = read_fits(Path(source), role, options)
-    return with_coverage_column(maps, options.coverage_column)
 
 
 def first_bytes(path: Path) -> bytes:

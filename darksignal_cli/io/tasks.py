@@ -14,12 +14,12 @@ from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry, Index
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.formats.fits import healpix_cards
-from darksignal_cli.io.maps import ReadOptions
+from darksignal_cli.io.formats.detect import open_rows
+from darksignal_cli.io.layouts.read import read_maps
+from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import matching_rows
-from darksignal_cli.io.rows import open_rows
-from darksignal_cli.io.sources import read_maps
 from darksignal_cli.io.write.atomic import write_text
+from darksignal_cli.io.write.fits import healpix_cards
 from darksignal_cli.io.write.rows import SUFFIXES, write_rows
 
 Format = Literal["fits", "csv", "parquet"]

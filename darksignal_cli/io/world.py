@@ -7,9 +7,9 @@ from typing import Any
 from darksignal_cli.core.survey import Survey, World
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.maps import Grid, MapSet
 from darksignal_cli.io.regrid import Regrid
+from darksignal_cli.io.write.fits import write_fits
 
 TEMPLATE_PREFIX = "T_"
 NOISE_SCALE = "NOISE_SCALE"

@@ -15,8 +15,8 @@ from support import NSIDE, write_healpix
 
 import darksignal_cli as ds
 from darksignal_cli.grading.survey_setup import SurveySetup
-from darksignal_cli.io import rows
 from darksignal_cli.io.catalogue.pixelise import _Totals
+from darksignal_cli.io.formats import rows
 
 PIXELS = 12 * NSIDE**2
 

@@ -10,10 +10,11 @@ from darksignal_cli.geometry.sphere import Sphere, healpix_base
 from darksignal_cli.io.catalogue.objects import IMAGING_WEIGHTS, Catalogue, Completeness
 from darksignal_cli.io.catalogue.pixelise import REGION_PREFIX, Binning, PixelSums, nearby_sums, pixelise
 from darksignal_cli.io.coverage import Coverage
-from darksignal_cli.io.healpix import FRAME_NAMES
-from darksignal_cli.io.maps import Grid, MapSet, Pixelised, ReadOptions
+from darksignal_cli.io.formats.rows import Chunk
+from darksignal_cli.io.layouts.healpix import FRAME_NAMES
+from darksignal_cli.io.maps import Grid, MapSet, Pixelised
+from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import resized
-from darksignal_cli.io.rows import Chunk
 
 MIN_RANDOMS = 5
 # Noise measured on fewer objects would follow the pixel's own count, and bias every fit that it weights.

@@ -11,10 +11,12 @@ import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags
-from darksignal_cli.io.healpix import is_healpix_length
-from darksignal_cli.io.maps import ReadOptions, Source, is_whole
-from darksignal_cli.io.rows import Chunk, Rows, open_rows
-from darksignal_cli.io.tables import PIXEL_COLUMNS
+from darksignal_cli.io.formats.detect import open_rows
+from darksignal_cli.io.formats.rows import Chunk, Rows
+from darksignal_cli.io.layouts.healpix import is_healpix_length
+from darksignal_cli.io.layouts.tables import PIXEL_COLUMNS
+from darksignal_cli.io.maps import Source, is_whole
+from darksignal_cli.io.options import ReadOptions
 
 POSITION_COLUMNS = (("RA", "DEC"), ("TARGET_RA", "TARGET_DEC"), ("COORD_RA", "COORD_DEC"), ("RAJ2000", "DEJ2000"))
 IMAGING_WEIGHTS = ("WEIGHT_SYS", "WEIGHT_SYSTOT")

@@ -12,11 +12,11 @@ from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
 from darksignal_cli.io.catalogue.objects import Catalogue, Completeness, in_redshift_bin
 from darksignal_cli.io.coverage import Coverage
+from darksignal_cli.io.formats.rows import Chunk
 from darksignal_cli.io.frames import rotated, unit_vectors
-from darksignal_cli.io.maps import ReadOptions
+from darksignal_cli.io.layouts.tables import region_codes
+from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, matching_rows
-from darksignal_cli.io.rows import Chunk
-from darksignal_cli.io.tables import region_codes
 
 REGION_PREFIX = "in "
 Terms = Callable[[Chunk, Flags, Array], dict[str, Array]]

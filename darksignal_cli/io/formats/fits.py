@@ -1,6 +1,6 @@
 """Maps in FITS files: HEALPix tables and flat images."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,25 +8,16 @@ from typing import Any
 import fitsio
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Geometry
-from darksignal_cli.geometry.flat import Flat
-from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.healpix import stated_nside
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.io.formats.healsparse import read_healsparse
+from darksignal_cli.io.layouts.healpix import stated_nside
+from darksignal_cli.io.layouts.tables import table_maps
 from darksignal_cli.io.literal_paths import literal_path
-from darksignal_cli.io.maps import (
-    MapSet,
-    ReadOptions,
-    as_float,
-    check_image_size,
-    check_map_count,
-    check_map_length,
-    image_maps,
-)
-from darksignal_cli.io.sparse import read_healsparse
-from darksignal_cli.io.tables import table_maps
-from darksignal_cli.io.write.atomic import atomic_path
-
-FORMAT_VERSION = 1
+from darksignal_cli.io.maps import MapSet, as_float, check_image_size, check_map_count, check_map_length, image_maps
+from darksignal_cli.io.options import ReadOptions
+from darksignal_cli.io.write.fits import FORMAT_VERSION
+from darksignal_cli.io.write.fits import healpix_cards as healpix_cards
+from darksignal_cli.io.write.fits import write_fits as write_fits
 
 
 @contextmanager
@@ -37,12 +28,6 @@ def open_fits(path: Path) -> Iterator[Any]:
     except (OSError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} is truncated, or is not a FITS file ({cause}).") from error
-
-
-@contextmanager
-def create_fits(path: Path) -> Iterator[Any]:
-    with literal_path(path) as name, fitsio.FITS(name, "rw") as file:
-        yield file
 
 
 def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
@@ -73,41 +58,6 @@ def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
 def header_nside(path: Path) -> int | None:
     with open_fits(path) as file:
         return stated_nside(str(path), header_cards(file[-1]))
-
-
-def write_fits(path: Path, geometry: Geometry, columns: Mapping[str, Array], cards: Mapping[str, Any]) -> None:
-    """A partial-sky HEALPix table, or one image per column."""
-    cards = own_cards(cards)
-    with atomic_path(path) as temporary, create_fits(temporary) as file:
-        if isinstance(geometry, Flat):
-            for name, values in columns.items():
-                file.write(
-                    geometry.image(values), extname=header_text(name), header=cards | {"PERIODIC": geometry.periodic}
-                )
-        else:
-            assert isinstance(geometry, Sphere)
-            table = {"PIXEL": geometry.pixels} | {header_text(name): values for name, values in columns.items()}
-            file.write(table, header=healpix_cards(geometry) | cards)
-
-
-def own_cards(cards: Mapping[str, Any]) -> dict[str, Any]:
-    return {"DSFORMAT": FORMAT_VERSION} | {
-        key: header_text(value) if isinstance(value, str) else value
-        for key, value in cards.items()
-        if value is not None
-    }
-
-
-def healpix_cards(geometry: Sphere) -> dict[str, Any]:
-    cards = {"PIXTYPE": "HEALPIX", "ORDERING": "RING", "NSIDE": geometry.nside}
-    return (
-        cards | {"INDXSCHM": "EXPLICIT", "OBJECT": "PARTIAL"} | ({"COORDSYS": geometry.frame} if geometry.frame else {})
-    )
-
-
-def header_text(text: str) -> str:
-    """Printable ASCII, which is all that a header can hold."""
-    return text.encode("unicode_escape").decode()
 
 
 def header_cards(hdu: Any) -> dict[str, Any]:

@@ -9,6 +9,14 @@ from pathlib import Path
 
 from darksignal_cli.errors import InputError
 
+FITS_NAME = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
+
+
+def check_fits_name(path: Path) -> None:
+    """Refuse a name whose suffix promises another format."""
+    if path.suffix[1:2].isalpha() and not FITS_NAME.search(path.name):
+        raise InputError(f"{path} would be a FITS file, so its name must end in .fits or .fits.gz.")
+
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that would be lost or would destroy something."""

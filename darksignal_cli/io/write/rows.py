@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.formats.fits import create_fits, own_cards
-from darksignal_cli.io.rows import Chunk
+from darksignal_cli.io.formats.rows import Chunk
 from darksignal_cli.io.write.atomic import atomic_path
+from darksignal_cli.io.write.fits import create_fits, own_cards
 
 SUFFIXES = (".fits", ".parquet", ".csv")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.formats.fits import create_fits, own_cards
 from darksignal_cli.io.write.atomic import atomic_path
+from darksignal_cli.io.write.fits import create_fits, own_cards
 
 
 def write_tables(path: Path, tables: Mapping[str, Mapping[str, Array]], cards: Mapping[str, Any]) -> None:

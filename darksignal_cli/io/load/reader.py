@@ -7,8 +7,10 @@ from typing import Any
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.maps import MapSet, ReadOptions, Source
-from darksignal_cli.io.sources import read_maps, record_file
+from darksignal_cli.io.layouts.read import read_maps
+from darksignal_cli.io.maps import MapSet, Source
+from darksignal_cli.io.options import ReadOptions
+from darksignal_cli.io.sources import record_file
 
 # Beyond this many values, a template file is forgotten once it is degraded: DES has a hundred at Nside 4096.
 REMEMBERED_VALUES = 30_000_000

@@ -10,8 +10,9 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
-from darksignal_cli.io.maps import MAX_FILE_NSIDE, MAX_NSIDE, MapSet, ReadOptions
-from darksignal_cli.io.ordering import settle_ordering
+from darksignal_cli.io.layouts.ordering import settle_ordering
+from darksignal_cli.io.maps import MAX_FILE_NSIDE, MAX_NSIDE, MapSet
+from darksignal_cli.io.options import ReadOptions
 
 FRAME_NAMES = {"G": "Galactic", "C": "equatorial", "E": "ecliptic", None: "not stated"}
 _FRAMES = {

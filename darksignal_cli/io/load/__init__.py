@@ -9,15 +9,16 @@ from typing import Any
 
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.assemble import assemble
 from darksignal_cli.io.catalogue.objects import Catalogue
-from darksignal_cli.io.catalogue.reading import catalogue_maps
 from darksignal_cli.io.formats.fits import header_nside
-from darksignal_cli.io.healpix import check_working_nside
-from darksignal_cli.io.maps import ReadOptions, Source
-from darksignal_cli.io.reader import Reader
+from darksignal_cli.io.layouts.healpix import check_working_nside
+from darksignal_cli.io.load.assemble import assemble
+from darksignal_cli.io.load.catalogues import catalogue_maps
+from darksignal_cli.io.load.reader import Reader
+from darksignal_cli.io.load.templates import TemplateFiles
+from darksignal_cli.io.maps import Source
+from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.sources import expand, first_bytes
-from darksignal_cli.io.templates import TemplateFiles
 from darksignal_cli.io.world import is_world
 
 Sources = Source | Sequence[Source] | None

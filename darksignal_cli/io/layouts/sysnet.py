@@ -9,8 +9,9 @@ import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.healpix import healpix_maps
-from darksignal_cli.io.maps import MapSet, ReadOptions, check_map_count
+from darksignal_cli.io.layouts.healpix import healpix_maps
+from darksignal_cli.io.maps import MapSet, check_map_count
+from darksignal_cli.io.options import ReadOptions
 
 DESI_CLIP = (0.5, 2.0)
 

@@ -10,10 +10,10 @@ from darksignal_cli.geometry.base import Flags
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import coverage_columns
 from darksignal_cli.io.frames import rotated
+from darksignal_cli.io.layouts.tables import region_codes
+from darksignal_cli.io.load.reader import Reader
 from darksignal_cli.io.maps import Grid, MapSet
-from darksignal_cli.io.reader import Reader
 from darksignal_cli.io.regrid import Regrid, check_compatible
-from darksignal_cli.io.tables import region_codes
 
 # North of this declination, the North Galactic Cap was imaged by BASS and MzLS rather than DECam.
 DESI_NORTH = 32.375

@@ -10,8 +10,9 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.io.coverage import COVERAGE_COLUMNS
-from darksignal_cli.io.healpix import check_nside, healpix_maps
-from darksignal_cli.io.maps import MAX_FILE_NSIDE, MapSet, ReadOptions, as_float
+from darksignal_cli.io.layouts.healpix import check_nside, healpix_maps
+from darksignal_cli.io.maps import MAX_FILE_NSIDE, MapSet, as_float
+from darksignal_cli.io.options import ReadOptions
 
 MAX_SPARSE_NSIDE = 131_072
 REDUCED_NSIDE = 4096

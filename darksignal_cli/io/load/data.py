@@ -10,7 +10,8 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import Coverage, coverage_columns
-from darksignal_cli.io.maps import Grid, MapSet, ReadOptions, is_whole
+from darksignal_cli.io.maps import Grid, MapSet, is_whole
+from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, resized
 
 DATA_COLUMNS = ("COUNTS", "CONTRAST")

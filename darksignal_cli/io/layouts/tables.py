@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.healpix import healpix_maps, is_healpix_length
-from darksignal_cli.io.maps import MapSet, ReadOptions, as_float
-from darksignal_cli.io.pixweight import is_pixweight, pixweight_maps
-from darksignal_cli.io.sysnet import is_sysnet, sysnet_maps
+from darksignal_cli.io.layouts.healpix import healpix_maps, is_healpix_length
+from darksignal_cli.io.layouts.pixweight import is_pixweight, pixweight_maps
+from darksignal_cli.io.layouts.sysnet import is_sysnet, sysnet_maps
+from darksignal_cli.io.maps import MapSet, as_float
+from darksignal_cli.io.options import ReadOptions
 
 PIXEL_COLUMNS = ("PIXEL", "HPXPIXEL", "HPIX")
 MAX_REGIONS = 32

@@ -10,14 +10,14 @@ from darksignal_cli.io.catalogue.maps import counts_map, coverage_from, weights_
 from darksignal_cli.io.catalogue.objects import Catalogue
 from darksignal_cli.io.catalogue.pixelise import Binning, PixelSums, pixelise
 from darksignal_cli.io.coverage import Coverage, mask_coverage, stated_coverage
-from darksignal_cli.io.healpix import check_working_nside
+from darksignal_cli.io.formats.rows import TABLE_SUFFIX
+from darksignal_cli.io.layouts.healpix import check_working_nside
+from darksignal_cli.io.load.reader import Reader
+from darksignal_cli.io.load.templates import TemplateFiles
 from darksignal_cli.io.maps import MapSet, Source
 from darksignal_cli.io.options import FOR_CATALOGUES
-from darksignal_cli.io.reader import Reader
 from darksignal_cli.io.regrid import check_compatible, resized
-from darksignal_cli.io.rows import TABLE_SUFFIX
 from darksignal_cli.io.sources import expand
-from darksignal_cli.io.templates import TemplateFiles
 
 
 def catalogue_maps(

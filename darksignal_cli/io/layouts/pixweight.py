@@ -9,8 +9,9 @@ import numpy as np
 
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.io.coverage import coverage_columns
-from darksignal_cli.io.healpix import healpix_maps
-from darksignal_cli.io.maps import MapSet, ReadOptions, is_whole
+from darksignal_cli.io.layouts.healpix import healpix_maps
+from darksignal_cli.io.maps import MapSet, is_whole
+from darksignal_cli.io.options import ReadOptions
 
 TRACER = re.compile(r"ALL|(LRG|ELG|QSO|BGS|MWS|STD|SCND)(_\w+)?")
 DEPTH = re.compile(r"(PSF|GAL)DEPTH_\w+")

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.io.healpix import healpix_maps, is_healpix_length
+from darksignal_cli.io.formats.unpickle import unpickle_dict
+from darksignal_cli.io.layouts.healpix import healpix_maps, is_healpix_length
+from darksignal_cli.io.layouts.tables import PIXEL_COLUMNS, check_distinct, table_maps
 from darksignal_cli.io.maps import (
     MapSet,
-    ReadOptions,
     Source,
     as_float,
     check_image_size,
@@ -23,8 +24,7 @@ from darksignal_cli.io.maps import (
     check_map_length,
     image_maps,
 )
-from darksignal_cli.io.tables import PIXEL_COLUMNS, check_distinct, table_maps
-from darksignal_cli.io.unpickle import unpickle_dict
+from darksignal_cli.io.options import ReadOptions
 
 # A 2-D array this much longer than it is wide, with 12·Nside² along its length, is a stack of HEALPix maps.
 STACK_RATIO = 8
