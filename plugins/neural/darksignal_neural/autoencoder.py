@@ -5,12 +5,8 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval
 
-from darksignal_cli.core.corrector import corrector
-from darksignal_cli.core.survey import Footprint, Survey
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.geometry.flat import Flat
-from darksignal_cli.methods.scaling import Standardised
+from darksignal_cli import Footprint, InputError, Survey, corrector
+from darksignal_cli.plugin import Array, Flat, Index, Standardised
 from darksignal_neural.training import Count, Rate, Width, minimise, seeded_torch
 
 

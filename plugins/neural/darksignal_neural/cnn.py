@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from darksignal_cli.core.corrector import corrector
-from darksignal_cli.core.survey import Footprint, Survey
-from darksignal_cli.geometry.base import Array
-from darksignal_cli.geometry.flat import Flat
-from darksignal_cli.methods.scaling import Standardised
+from darksignal_cli import Footprint, Survey, corrector
+from darksignal_cli.plugin import Array, Flat, Standardised
 from darksignal_neural.training import Count, Depth, Rate, Width, minimise, seeded_torch
 
 

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-
-from darksignal_cli.geometry.base import Flags
 
 # A contrast below −1 is a negative count, whose likelihood would grow without limit as the rate fell to zero.
 MIN_RATE = 0.02
@@ -44,7 +43,7 @@ class PoissonNetworks(nn.Module):
         density: Tensor,
         weights: Tensor,
         *,
-        training: Flags,
+        training: np.ndarray,
         validation: Tensor,
         epochs: int,
         batch: int,

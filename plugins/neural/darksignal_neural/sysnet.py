@@ -5,11 +5,8 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Interval
 
-from darksignal_cli.core.corrector import corrector
-from darksignal_cli.core.survey import Footprint, Survey
-from darksignal_cli.geometry.base import Array
-from darksignal_cli.methods.folds import assign_folds
-from darksignal_cli.methods.scaling import Standardised
+from darksignal_cli import Footprint, Survey, corrector
+from darksignal_cli.plugin import Array, Standardised, assign_folds
 from darksignal_neural.training import Count, Depth, Rate, Width, seeded_torch
 
 

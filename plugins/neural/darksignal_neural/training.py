@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Ge, Gt, Interval
 
-from darksignal_cli.errors import InputError
+from darksignal_cli import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from darksignal_cli.core.results import NOT_IN_JSON
-from darksignal_cli.core.seeds import child_seed
+from darksignal_cli.plugin import NOT_IN_JSON, child_seed
 from darksignal_tau.model import Model
 from darksignal_tau.network import repeatable, restore
 

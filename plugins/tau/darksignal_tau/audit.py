@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.errors import InputError
-from darksignal_cli.io.sources import record_file
+from darksignal_cli import InputError
+from darksignal_cli.plugin import record_file
 from darksignal_tau.cubes import check_layout
 from darksignal_tau.evaluation import Evaluation, Examiner, noise_name
 from darksignal_tau.model import load_model

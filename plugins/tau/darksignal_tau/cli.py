@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from darksignal_cli.cli.groups import with_option_groups
-from darksignal_cli.cli.session import Json, Report, RunOptions, Session, VerdictOptions, session
-from darksignal_cli.errors import InputError
+from darksignal_cli import InputError
+from darksignal_cli.plugin import Json, Report, RunOptions, Session, VerdictOptions, session, with_option_groups
 from darksignal_tau import options
 from darksignal_tau.options import LimitOptions, SimulationOptions, TrainingOptions
 from darksignal_tau.settings import Mode, Preset
 
 if TYPE_CHECKING:
-    from darksignal_cli.core.results import Provenance
+    from darksignal_cli.plugin import Provenance
     from darksignal_tau.suite import Suite
 
 app = typer.Typer(
@@ -46,8 +45,7 @@ def reproduce(
 
     The verdict is the worst under any shift, so status 1 is a finding and the outputs are complete.
     """
-    from darksignal_cli.io.write.atomic import new_folder, write_text
-    from darksignal_cli.reports.figures import save_figure
+    from darksignal_cli.plugin import new_folder, save_figure, write_text
     from darksignal_tau.documents import reproduction_document, reproduction_figures
     from darksignal_tau.model import save_model
     from darksignal_tau.reproduce import reproduce as run_study
@@ -101,7 +99,7 @@ def import_cubes(
     json_path: Json = None,
 ) -> None:
     """Make a suite from your own cubes and labels."""
-    from darksignal_cli.io.sources import record_file
+    from darksignal_cli.plugin import record_file
     from darksignal_tau.cubes import open_cubes
     from darksignal_tau.importing import import_suite
     from darksignal_tau.results import provenance
@@ -193,7 +191,7 @@ def predict(
 
     The status is 3 if a cube lies outside what the model knows, or if the model did not pass its own test.
     """
-    from darksignal_cli.io.write.atomic import write_text
+    from darksignal_cli.plugin import write_text
     from darksignal_tau.documents import prediction_document
     from darksignal_tau.predict import Target
     from darksignal_tau.predict import predict as run_prediction
@@ -215,8 +213,7 @@ def _unused(folder: Path) -> Path:
 
 
 def _report_suite(running: Session, suite: "Suite", record: "Provenance") -> NoReturn:
-    from darksignal_cli.core.results import Result
-    from darksignal_cli.reports.document import Document
+    from darksignal_cli.plugin import Document, Result
     from darksignal_tau.results import describe
 
     manifest, boxes, (low, high) = suite.manifest, len(set(suite.box)), (suite.tau.min(), suite.tau.max())

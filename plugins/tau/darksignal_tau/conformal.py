@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array
+from darksignal_cli import InputError
+from darksignal_cli.plugin import Array
 
 
 def half_width(residuals: Array, level: float) -> float:

@@ -8,7 +8,7 @@ from astropy import constants, units
 from numpy.typing import ArrayLike
 from scipy import integrate, special
 
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.plugin import Array
 
 HELIUM_MASS_FRACTION = 0.2454
 HELIUM_TO_HYDROGEN_MASS = 3.9715

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.errors import InputError
-from darksignal_cli.io.formats.fits import open_fits
-from darksignal_cli.io.sources import first_bytes
+from darksignal_cli import InputError
+from darksignal_cli.plugin import first_bytes, open_fits
 from darksignal_tau.settings import MAX_CUBES, MAX_SLICES, Layout
 
 NPY_MAGIC = b"\x93NUMPY"

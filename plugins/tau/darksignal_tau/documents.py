@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from darksignal_cli.core.results import Estimate, Verdict
-from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, number
+from darksignal_cli import Estimate, Verdict
+from darksignal_cli.plugin import Document, Figure, Notes, Section, Table, number
 from darksignal_tau import figures
 from darksignal_tau.audit import Audit
 from darksignal_tau.evaluation import Evaluation

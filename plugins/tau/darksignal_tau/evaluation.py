@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from darksignal_cli.core.results import NOT_IN_JSON, Estimate, Verdict
-from darksignal_cli.core.seeds import child_seed
-from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.grading.gates import GateResult
+from darksignal_cli import Estimate, Verdict
+from darksignal_cli.plugin import NOT_IN_JSON, Array, GateResult, Index, child_seed
 from darksignal_tau.fitting import Baseline
 from darksignal_tau.grading import grade, worst
 from darksignal_tau.model import Model

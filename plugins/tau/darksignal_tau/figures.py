@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.reports.plots import small_panels
+from darksignal_cli.plugin import small_panels
 from darksignal_tau.evaluation import Evaluation
 from darksignal_tau.scores import CMB_LIMIT
 from darksignal_tau.train import Trained

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from darksignal_cli.core.seeds import child_seed, stream
-from darksignal_cli.errors import CorrectorError, InputError
-from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli import CorrectorError, InputError
+from darksignal_cli.plugin import Array, Index, child_seed, stream
 from darksignal_tau.model import Card, Model
 from darksignal_tau.samples import Sample, Split, k_folds
 from darksignal_tau.search import Trial, search

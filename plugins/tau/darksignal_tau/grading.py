@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from darksignal_cli.core.results import Estimate, Verdict
-from darksignal_cli.grading.gates import GateResult
+from darksignal_cli import Estimate, Verdict
+from darksignal_cli.plugin import GateResult
 from darksignal_tau.scores import Scores
 from darksignal_tau.settings import Limits
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array
+from darksignal_cli import InputError
+from darksignal_cli.plugin import Array
 from darksignal_tau.cubes import CubeFiles
 from darksignal_tau.labels import Labels, read_labels
 from darksignal_tau.settings import Mode

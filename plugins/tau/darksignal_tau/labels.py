@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.rows import open_rows
+from darksignal_cli import InputError
+from darksignal_cli.plugin import Array, Index, open_rows
 from darksignal_tau.settings import MAX_CUBES
 
 

@@ -10,11 +10,8 @@ import safetensors
 import safetensors.numpy
 from pydantic import Field
 
-from darksignal_cli.core.results import Verdict
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.sources import first_bytes
-from darksignal_cli.io.write.atomic import atomic_path
+from darksignal_cli import InputError, Verdict
+from darksignal_cli.plugin import Array, Index, atomic_path, first_bytes
 from darksignal_tau.network import Weights, restore
 from darksignal_tau.settings import Checked, Design, Layout, Limits, Mode, Noise
 from darksignal_tau.summaries import Familiar

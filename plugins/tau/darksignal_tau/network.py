@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from darksignal_cli.errors import InputError
+from darksignal_cli import InputError
 from darksignal_tau.settings import Design, Loss
 
 LABEL_SCALE = 1000

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from darksignal_cli.cli.groups import given
+from darksignal_cli.plugin import given
 from darksignal_tau.settings import Cosmology, Limits, Loss, Preset, Simulation, Training
 
 Range = tuple[float, float] | None

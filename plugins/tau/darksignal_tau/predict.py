@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.core.results import Estimate, Result, Verdict
-from darksignal_cli.errors import InputError
-from darksignal_cli.io.sources import record_file
+from darksignal_cli import Estimate, InputError, Verdict
+from darksignal_cli.plugin import Result, record_file
 from darksignal_tau.conformal import half_width
 from darksignal_tau.cubes import check_layout, open_cubes
 from darksignal_tau.model import Card, load_model

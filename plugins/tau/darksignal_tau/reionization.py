@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.plugin import Array
 from darksignal_tau.cosmology import background, top_hat
 from darksignal_tau.settings import Mode, Simulation
 

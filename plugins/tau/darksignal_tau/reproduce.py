@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.core.results import NOT_IN_JSON, Estimate
-from darksignal_cli.grading.gates import GateResult
+from darksignal_cli import Estimate
+from darksignal_cli.plugin import NOT_IN_JSON, GateResult
 from darksignal_tau.evaluation import Evaluation, Examiner, noise_name
 from darksignal_tau.fitting import Learner
 from darksignal_tau.grading import grade_shuffled, worst

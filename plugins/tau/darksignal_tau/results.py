@@ -7,9 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from darksignal_cli.core.inputs import InputFile
-from darksignal_cli.core.results import InputSummary, Provenance, Result, Verdict, plain
-from darksignal_cli.grading.gates import GateResult
+from darksignal_cli import Verdict
+from darksignal_cli.plugin import GateResult, InputFile, InputSummary, Provenance, Result, plain
 from darksignal_tau.grading import reason, worst
 from darksignal_tau.settings import Layout
 

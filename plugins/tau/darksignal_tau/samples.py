@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from darksignal_cli.core.seeds import stream
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli import InputError
+from darksignal_cli.plugin import Array, Index, stream
 from darksignal_tau.settings import Mode
 from darksignal_tau.suite import Suite
 

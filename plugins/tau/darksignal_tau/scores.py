@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from darksignal_cli.core.results import Estimate
-from darksignal_cli.geometry.base import Array
-from darksignal_cli.statistics.resampling import bootstrap_statistic
+from darksignal_cli import Estimate
+from darksignal_cli.plugin import Array, bootstrap_statistic
 from darksignal_tau.conformal import half_width
 
 CMB_LIMIT = 0.002

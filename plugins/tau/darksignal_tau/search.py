@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 
-from darksignal_cli.core.seeds import child_seed
-from darksignal_cli.errors import CorrectorError
+from darksignal_cli import CorrectorError
+from darksignal_cli.plugin import child_seed
 from darksignal_tau.network import count_parameters
 from darksignal_tau.samples import Sample, k_folds
 from darksignal_tau.settings import Design, Training

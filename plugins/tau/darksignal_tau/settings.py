@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
 
-from darksignal_cli.errors import InputError
+from darksignal_cli import InputError
 
 MIN_SIDE, MAX_SIDE = 16, 1024
 MAX_SLICES = 256

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from darksignal_cli.core.seeds import stream
-from darksignal_cli.execution.runner import Runner
+from darksignal_cli import Runner
+from darksignal_cli.plugin import stream
 from darksignal_tau.reionization import Box, Simulator
 from darksignal_tau.settings import Mode, Simulation
 from darksignal_tau.suite import Manifest, Suite, write_suite

@@ -13,11 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
-from darksignal_cli.core.inputs import InputFile
-from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.sources import first_bytes, record_file
-from darksignal_cli.io.write.atomic import new_folder
+from darksignal_cli import InputError
+from darksignal_cli.plugin import Array, Index, InputFile, first_bytes, new_folder, record_file
 from darksignal_tau.cubes import open_npy
 from darksignal_tau.labels import read_labels
 from darksignal_tau.settings import MAX_CUBES, Checked, Layout, Mode, Simulation

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.plugin import Array
 
 # How far beyond the most unusual calibration cube another may lie and still count as familiar.
 REACH_MARGIN = 1.25

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from darksignal_cli.core.results import NOT_IN_JSON
+from darksignal_cli.plugin import NOT_IN_JSON
 from darksignal_tau.activations import Activation, maximise_activations
 from darksignal_tau.evaluation import Evaluation, Examiner, noise_name
 from darksignal_tau.fitting import Learner

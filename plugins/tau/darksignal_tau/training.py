@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from darksignal_cli.core.seeds import stream
-from darksignal_cli.execution.runner import Runner
-from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli import Runner
+from darksignal_cli.plugin import Array, Index, stream
 from darksignal_tau.network import LABEL_SCALE, LOSSES, Network, Weights, check_device, repeatable, restore
 from darksignal_tau.samples import Sample
 from darksignal_tau.settings import Design, Training

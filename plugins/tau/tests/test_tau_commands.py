@@ -22,8 +22,8 @@ from darksignal_tau.settings import Mode, Training
 from darksignal_tau.suite import open_suite
 from darksignal_tau.training import Trainer
 
+from darksignal_cli import Runner
 from darksignal_cli.cli.main import run
-from darksignal_cli.execution.runner import Runner
 
 AXES = "--redshifts 6:8:3 --box-size 64"
 BRIEF = "--trials 1 --search-folds 2 --search-epochs 1 --folds 2 --jobs 1 --checkpoints none"

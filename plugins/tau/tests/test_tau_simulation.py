@@ -15,7 +15,7 @@ from darksignal_tau.reionization import Simulator
 from darksignal_tau.settings import Mode, Simulation
 from darksignal_tau.simulate import simulate_suite
 
-from darksignal_cli.execution.runner import Runner
+from darksignal_cli import Runner
 
 SMALL = Simulation(boxes=4, grid=16, box_size=64)
 

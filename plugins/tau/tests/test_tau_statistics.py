@@ -18,8 +18,7 @@ from darksignal_tau.scores import scatter_ratio, score
 from darksignal_tau.search import Trial, choose, draw_designs
 from darksignal_tau.settings import Design, Limits, Loss, Preset
 
-from darksignal_cli.core.results import Estimate
-from darksignal_cli.errors import CorrectorError, InputError
+from darksignal_cli import CorrectorError, Estimate, InputError
 
 RNG = np.random.default_rng(0)
 TRUE, ERROR, CALIBRATION = RNG.uniform(0.05, 0.07, 500), *RNG.normal(0, 4e-4, (2, 500))
