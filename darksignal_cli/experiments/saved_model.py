@@ -16,9 +16,9 @@ from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.survey_setup import SurveySetup
-from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.sources import record_file
 from darksignal_cli.io.write.atomic import check_outputs, write_text
+from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.whitened.model import Model
 from darksignal_cli.methods.whitened.terms import Axis, Kind, Term
@@ -68,6 +68,9 @@ class SavedModel:
         selection = np.maximum(1 + prediction, SELECTION_FLOOR)
         weights = self.mean_selection / selection
         return {"WEIGHT": np.clip(weights, *(self.clip or (0, np.inf))), "WEIGHT_ERR": weights * error / selection}
+
+    def maps_on(self, footprint: Footprint) -> dict[str, Array]:
+        return self.maps(dict(zip(footprint.template_names, footprint.templates.T, strict=True)))
 
     def matrix(self, templates: Mapping[str, ArrayLike]) -> Array:
         named = {name.upper(): values for name, values in templates.items()}

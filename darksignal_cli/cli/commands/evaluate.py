@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import darksignal_cli as ds
-from darksignal_cli.cli.read_options import ReadOptions
+from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.cli.session import Json, RunOptions, session
 from darksignal_cli.errors import InputError
 
@@ -15,7 +15,7 @@ def evaluate(
     *,
     model: Annotated[Path, Argument(help="A file from `correct --save-model`.")],
     out: Annotated[Path, Option(metavar="FILE", help="The FITS file to write.")],
-    read: ReadOptions,
+    read: InputOptions,
     json_path: Json = None,
 ) -> None:
     """Write a saved model's weights on other pixels, or at a finer Nside."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.terms import Axis, Term
 
@@ -33,6 +34,9 @@ class Model:
 
     def predict(self, templates: Array) -> Array:
         return np.concatenate([design @ self.coefficients for design in self._designs(templates)])
+
+    def predict_on(self, footprint: Footprint) -> Array:
+        return self.predict(footprint.templates)
 
     def uncertainty(self, templates: Array, reference: Array) -> Array:
         """The posterior s.d. of the prediction relative to the row `reference`, given the terms kept."""
