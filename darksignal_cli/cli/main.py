@@ -12,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from darksignal_cli.cli import commands
+from darksignal_cli.cli.flags import with_flags
 from darksignal_cli.cli.groups import with_option_groups
 from darksignal_cli.cli.help import CommandsByJob, OptionsByJob
 from darksignal_cli.cli.session import Finished
@@ -94,6 +95,6 @@ def _root(
 def _complain(error: Exception, status: int, preface: str = "") -> int:
     if os.environ.get("DARKSIGNAL_DEBUG"):
         traceback.print_exception(error)
-    message = "".join(c if c.isprintable() or c == "\n" else "?" for c in f"{preface}{error}")
+    message = "".join(c if c.isprintable() or c == "\n" else "?" for c in with_flags(f"{preface}{error}"))
     print(f"Error: {message}", file=sys.stderr)
     return status

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, TextIO
 from typer import Option
 
 import darksignal_cli as ds
+from darksignal_cli.cli.flags import with_flags
 from darksignal_cli.cli.progress import Display
 from darksignal_cli.errors import InputError
 
@@ -147,6 +148,7 @@ class Session:
         from darksignal_cli.reports.terminal import show
 
         self.display.close()
+        content, document = with_flags(content), with_flags(document)
         self._write_reports(content, document)
         if document.verdict == "INCONCLUSIVE" and self.reporting.allow_inconclusive:
             status = 0

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from darksignal_cli.core.survey import Footprint, Survey, World
 from darksignal_cli.geometry.base import Array, Index
@@ -14,6 +14,20 @@ class InputFile:
     role: str
     path: Path
     sha256: str
+
+
+@dataclass(frozen=True)
+class TemplateRecord:
+    """Where a template came from, and what it is."""
+
+    source: str
+    """The file, or the name of the array."""
+    column: str
+    unit: str | None = None
+    role: Literal["foreground", "observing", "signal", "unknown"] = "unknown"
+    """Galactic dust or stars; a condition of the survey, such as depth; or a tracer of the density field itself."""
+    smoothing: float = 0.0
+    """The FWHM in arcminutes of any smoothing applied after it was read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,3 +64,5 @@ class Inputs:
     """The footprint's rows in each imaging region, where the user named regions."""
     fitted_response: Array | None = None
     """The selection of an export's mocks, which must not change when the default corrector does."""
+    template_records: Mapping[str, TemplateRecord] = field(default_factory=dict)
+    """By template name. Empty for maps that were not read by `load`."""

@@ -14,7 +14,7 @@ import numpy as np
 from darksignal_cli.core.inputs import InputFile
 
 SCHEMA_VERSION = 1
-LIBRARIES = ("darksignal-cli", "numpy", "scipy", "ducc0", "fitsio", "scikit-learn", "lightgbm")
+LIBRARIES = ("darksignal-cli", "numpy", "scipy", "ducc0", "fitsio", "astropy", "healpy", "scikit-learn", "lightgbm")
 
 # Field metadata for what belongs in a FITS file rather than in JSON.
 NOT_IN_JSON = {"json": False}

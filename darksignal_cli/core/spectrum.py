@@ -1,10 +1,12 @@
 """A signal's power spectrum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from darksignal_cli.core.inputs import InputFile
+from darksignal_cli.core.results import NOT_IN_JSON
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry
 
@@ -20,6 +22,7 @@ class Spectrum:
     power: Array
     origin: str = "given as an array"
     pixelised: bool = False
+    file: InputFile | None = field(default=None, metadata=NOT_IN_JSON)
 
     def __post_init__(self) -> None:
         scales, power = np.asarray(self.scales, dtype=float), np.asarray(self.power, dtype=float)

@@ -30,12 +30,12 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("--scheduler needs dask.distributed: pip install 'darksignal-cli[cluster]'.") from None
+            raise InputError("`scheduler` needs dask.distributed: pip install 'darksignal-cli[cluster]'.") from None
         self._address, self._notify, self._run = address, notify, uuid.uuid4().hex
         self.versions = Versions.here()
         self._sent: tuple[str, Any] = ("", None)
         if ":" not in address:
-            raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}.")
+            raise InputError(f"`scheduler` takes an address such as tcp://HOST:8786, not {address!r}.")
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:

@@ -47,7 +47,7 @@ class Runner:
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
-            raise InputError(f"--jobs must be at least 1, not {self.jobs}.")
+            raise InputError(f"`jobs` must be at least 1, not {self.jobs}.")
 
     @classmethod
     @contextmanager

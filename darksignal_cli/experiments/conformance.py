@@ -92,7 +92,7 @@ def _repeatable(method: Method, survey: Survey) -> str | None:
         for values, seed in ((survey.values, 1), (survey.values[::-1], 2), (survey.values, 1))
     )
     same = np.array_equal(first, again, equal_nan=True)
-    return None if same else "the same data and seed gave another prediction: use `seed`, and keep no state"
+    return None if same else "the same data and seed gave another prediction: use the seed given, and keep no state"
 
 
 def _inputs_unchanged(method: Method, survey: Survey) -> str | None:

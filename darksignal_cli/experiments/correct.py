@@ -81,7 +81,7 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
     divided = source if isinstance(source, Inputs) and source.regions else None
     setup, method = SurveySetup.of(undivided(divided) if divided else source, None, seed), as_method(method)
     if setup.inputs and setup.survey is None:
-        raise InputError("There is no map to correct. Give DATA, or leave out --templates for a simulated world.")
+        raise InputError("There is no map to correct. Give DATA, or leave out `templates` for a simulated world.")
     with one_thread():
         observation = setup.observation()
         survey = survey_of(observation)

@@ -16,7 +16,7 @@ from darksignal_cli.core.results import Result, plain
 from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
-from darksignal_cli.execution.runner import Runner, one_thread
+from darksignal_cli.execution.runner import Runner
 from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.controls.sequential import FIRST_LOOK, MOCKS_TO_PASS
@@ -28,7 +28,6 @@ from darksignal_cli.io.snapshot import restore_inputs, save_inputs
 from darksignal_cli.io.tasks import Format, read_result, result_files, write_task
 from darksignal_cli.io.write.atomic import new_folder, write_text
 from darksignal_cli.methods.method import Method
-from darksignal_cli.methods.whitened.first_release import FirstReleaseFit
 from darksignal_cli.mocks.flat_world import FlatWorld
 from darksignal_cli.mocks.matched_recipe import Assumptions
 from darksignal_cli.mocks.recipe import SkySummary
@@ -90,11 +89,11 @@ def grade_export(
     limits = gates if isinstance(gates, Gates) else Gates.named(gates or ("paper" if manifest["paper"] else "default"))
     if limits.paper != manifest["paper"]:
         raise InputError(
-            f"The paper's gates have mocks of their own: {folder} needs the --gates that it was exported with."
+            f"The paper's gates have mocks of their own: {folder} needs the `gates` that it was exported with."
         )
     mocks = manifest["mocks"] if mocks is None else mocks
     if mocks > manifest["mocks"]:
-        raise InputError(f"{folder} holds {manifest['mocks']} mocks. Export more, with the same --seed.")
+        raise InputError(f"{folder} holds {manifest['mocks']} mocks. Export more, with the same `seed`.")
     method = Method(_Replay(folder / TASKS, manifest["tasks"]))
     return controls(source, method, gates=limits, mocks=mocks, assume=assume, seed=manifest["seed"], **options)
 
@@ -106,17 +105,13 @@ def export_files(folder: Path) -> list[Path]:
 def _restore(folder: Path) -> tuple[dict[str, Any], Source, Assumptions]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format"] not in (1, MANIFEST_FORMAT):
-            raise ValueError(f"it has format {manifest['format']}, and this version reads up to {MANIFEST_FORMAT}")
+        if manifest["format"] != MANIFEST_FORMAT:
+            raise ValueError(f"it has format {manifest['format']}, and this version reads {MANIFEST_FORMAT}")
         settings = manifest["assume"]
         assume = Assumptions(**settings | {"spectrum": settings["spectrum"] and Spectrum(**settings["spectrum"])})
         if "world" in manifest:
             return manifest, FlatWorld(**manifest["world"]), assume
-        inputs = restore_inputs(folder / MAPS, manifest["inputs"])
-        if manifest["format"] == 1 and inputs.survey:
-            with one_thread():
-                inputs = replace(inputs, fitted_response=FirstReleaseFit(inputs.survey).fitted)
-        return manifest, inputs, assume
+        return manifest, restore_inputs(folder / MAPS, manifest["inputs"]), assume
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{folder} is not a whole folder from `darksignal export`, with its truth/: {error}."
@@ -168,6 +163,6 @@ class _Replay:
             waiting = sum(not result_files(self.folder / f"{number:05}") for number in range(len(self.tasks)))
             raise InputError(
                 f"{task} has no result file, and the gates need it; {waiting} of {len(self.tasks)} tasks have none. "
-                "Run them, or grade fewer with --mocks."
+                "Run them, or grade fewer with `mocks`."
             )
         return read_result(task, target, multiplicative)

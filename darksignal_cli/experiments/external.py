@@ -64,7 +64,7 @@ def _new_log(folder: str, seed: int) -> IO[bytes]:
         os.makedirs(folder, exist_ok=True)
         return tempfile.NamedTemporaryFile(dir=folder, prefix=f"seed-{seed}-", suffix=".log", delete=False, buffering=0)
     except OSError as error:
-        raise InputError(f"Logs cannot be kept in {folder}: {error.strerror}. Pass --param logs=FOLDER.") from None
+        raise InputError(f"Logs cannot be kept in {folder}: {error.strerror}. Pass `params=logs=FOLDER`.") from None
 
 
 def _run(words: list[str], timeout: float, log: IO[bytes]) -> str | None:
@@ -80,7 +80,7 @@ def _run(words: list[str], timeout: float, log: IO[bytes]) -> str | None:
     try:
         status = program.wait(timeout)
     except subprocess.TimeoutExpired:
-        return f"was stopped at its time limit of {timeout:g} s; --param timeout=SECONDS raises it."
+        return f"was stopped at its time limit of {timeout:g} s; `params=timeout=SECONDS` raises it."
     finally:
         # The whole group, so that nothing it started outlives the fit.
         with contextlib.suppress(ProcessLookupError, PermissionError):

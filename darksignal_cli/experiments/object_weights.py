@@ -28,7 +28,7 @@ def source_catalogue(path: Path, files: Sequence[InputFile], reading: Mapping[st
     check_outputs([path], [file.path for file in files])
     catalogue = Catalogue.open(next((file.path for file in files if file.role == "data"), None), ReadOptions(**reading))
     if catalogue is None:
-        raise InputError("--object-weights needs the data to be a catalogue.")
+        raise InputError("`object_weights` needs the data to be a catalogue.")
     return catalogue
 
 

@@ -33,7 +33,7 @@ def gate_bands(geometry: Geometry, lmin: int | None = None, lmax: int | None = N
     if not bands or bands[0].modes < MIN_MODES:
         raise InputError(
             f"The footprint holds fewer than {MIN_MODES} modes in {low} ≤ {geometry.scale_name} ≤ {high - 1}, "
-            f"and resolves scales up to {geometry.max_scale}. Widen --lmin and --lmax, or use more pixels."
+            f"and resolves scales up to {geometry.max_scale}. Widen `lmin` and `lmax`, or use more pixels."
         )
     return bands
 

@@ -4,7 +4,7 @@ import difflib
 import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -41,7 +41,7 @@ class Gates:
         try:
             settings = tomllib.loads(Path(name).read_text(encoding="utf-8-sig"))
         except OSError as error:
-            raise InputError(f"--gates takes default, paper or a TOML file; {name}: {error.strerror}.") from error
+            raise InputError(f"`gates` takes default, paper or a TOML file; {name}: {error.strerror}.") from error
         except ValueError as error:
             raise InputError(f"{name} is not valid UTF-8 TOML: {error}.") from error
         table = settings.pop("gates") if isinstance(settings.get("gates"), dict) else {}
@@ -70,6 +70,16 @@ class GateResult:
     side: Literal["min", "max"]
     limit: float
     verdict: Verdict
+    id: str = field(kw_only=True)
+    """What was tested and what was measured, such as zero.clean_transfer. Logic reads this, and never the words."""
+
+    @property
+    def source(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def measure(self) -> str:
+        return self.id.partition(".")[2]
 
     @property
     def breach(self) -> float:
@@ -94,6 +104,7 @@ class Gate:
     side: Literal["min", "max"]
     limit: float
     band: Band | None = None
+    id: str = field(kw_only=True)
 
     def decide(self, pass_error: float, fail_error: float) -> GateResult:
         """PASS or FAIL where the statistic clears the limit with that one-sided chance of error."""
@@ -104,5 +115,12 @@ class Gate:
         elif breach - self.statistic.margin(fail_error) > 0:
             verdict = Verdict.FAIL
         return GateResult(
-            self.control, self.quantity, self.band, self.statistic.estimate(), self.side, self.limit, verdict
+            self.control,
+            self.quantity,
+            self.band,
+            self.statistic.estimate(),
+            self.side,
+            self.limit,
+            verdict,
+            id=self.id,
         )

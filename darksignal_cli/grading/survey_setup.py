@@ -6,6 +6,7 @@ from math import nan
 from typing import Any
 
 from darksignal_cli.core.inputs import Inputs
+from darksignal_cli.core.reference import Reference, ReferenceFit
 from darksignal_cli.core.results import InputSummary, Provenance, plain
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.core.survey import Footprint, Survey, World
@@ -13,6 +14,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import Runner, one_thread
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.method import Method
+from darksignal_cli.methods.whitened.reference import WhitenedReference
 from darksignal_cli.mocks.contaminant import observe_with_contaminant
 from darksignal_cli.mocks.fields import with_correlation
 from darksignal_cli.mocks.flat_world import FlatWorld
@@ -34,6 +36,7 @@ class SurveySetup:
     seed: int
     blind: bool = False
     """Withhold the clustering measured from the data."""
+    reference: Reference = WhitenedReference
 
     @classmethod
     def of(cls, source: Source, assumed: Assumptions | None, seed: int, blind: bool = False) -> "SurveySetup":
@@ -72,7 +75,7 @@ class SurveySetup:
     def sky_summary(self) -> SkySummary:
         summary = self.recipe.summary()
         if self.blind and self.survey is not None and self.assumed.spectrum is None:
-            return replace(summary, spectrum="fitted to the data, and withheld (--blind)", signal_sd=nan)
+            return replace(summary, spectrum="fitted to the data, and withheld (`blind`)", signal_sd=nan)
         return summary
 
     @cached_property
@@ -82,8 +85,17 @@ class SurveySetup:
             return None
         if self.inputs.fitted_response is not None:
             return self.inputs.fitted_response
+        return self.reference_fit.response
+
+    @cached_property
+    def reference_fit(self) -> ReferenceFit:
+        assert self.survey is not None
         with one_thread():
-            return Method(DEFAULT_METHOD).correct(self.survey, self.seed).prediction
+            return self.reference(self.survey)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers need the fit's response, and not its large working arrays."""
+        return {name: value for name, value in vars(self).items() if name != "reference_fit"}
 
     def prepared(self) -> "SurveySetup":
         """With its fits to the data done, so that no worker repeats them."""
@@ -140,7 +152,9 @@ class SurveySetup:
         summary = InputSummary(
             len(footprint), footprint.geometry.describe(), footprint.template_names, not inputs, notes
         )
-        return Provenance.record(self.seed, plain(options), inputs.files if inputs else ()), summary
+        spectrum = self.assumed.spectrum
+        files = (*inputs.files, *([spectrum.file] if spectrum and spectrum.file else [])) if inputs else ()
+        return Provenance.record(self.seed, plain(options), files), summary
 
     def response(self, index: int) -> Array | None:
         if self.contamination == "none":
@@ -164,4 +178,4 @@ def survey_of(observation: Survey | World) -> Survey:
 
 def check_mocks(mocks: int) -> None:
     if not 1 <= mocks <= 100_000:
-        raise InputError(f"--mocks must be between 1 and 100,000, not {mocks}.")
+        raise InputError(f"`mocks` must be between 1 and 100,000, not {mocks}.")

@@ -40,9 +40,9 @@ def with_coverage_column(maps: MapSet, asked: str | None) -> MapSet:
         return maps
     chosen = next((name for name in COVERAGE_COLUMNS if name in found), found[0] if len(found) == 1 else None)
     if chosen is None:
-        raise InputError(f"{maps.name} has the coverages {', '.join(found)}. Choose one with --coverage-column.")
+        raise InputError(f"{maps.name} has the coverages {', '.join(found)}. Choose one with `coverage_column`.")
     unused = ", ".join(name for name in found if name != chosen)
-    notes = (f"{maps.name}: did not use {unused}; --coverage-column chooses another coverage.",) if unused else ()
+    notes = (f"{maps.name}: did not use {unused}; `coverage_column` chooses another coverage.",) if unused else ()
     return replace(maps, coverage=chosen, notes=maps.notes + notes)
 
 
@@ -51,7 +51,7 @@ def stated_coverage(maps: MapSet) -> Coverage | None:
 
 
 def mask_coverage(mask: MapSet) -> Coverage:
-    column = mask.column(None, ("MASK", mask.coverage or "MASK"), (), "--coverage-column")
+    column = mask.column(None, ("MASK", mask.coverage or "MASK"), (), "`coverage_column`")
     if column == "MASK" and mask.coverage:
         return Coverage(mask.geometry, _checked(mask, mask.coverage).fraction * (_checked(mask, column).fraction > 0))
     return _checked(mask, column)

@@ -64,7 +64,7 @@ class ReadOptions:
         for name in ("use_templates", "exclude_templates", "position_columns", "bin_columns"):
             object.__setattr__(self, name, _names(getattr(self, name)))
         if len(self.position_columns) not in (0, 2):
-            raise InputError("--position-columns takes two names: RA,DEC.")
+            raise InputError("`position_columns` takes two names: RA,DEC.")
         object.__setattr__(self, "zbins", _edges(self.zbins))
 
     @property
@@ -102,7 +102,7 @@ def _edges(given: str | Sequence[float]) -> tuple[float, ...]:
             return edges
     except (TypeError, ValueError):
         pass
-    raise InputError(f"--zbins takes two or more ascending redshifts, such as 0.4,0.6,0.8; not {given!r}.")
+    raise InputError(f"`zbins` takes two or more ascending redshifts, such as 0.4,0.6,0.8; not {given!r}.")
 
 
 def _names_file(key: str, name: str) -> bool:

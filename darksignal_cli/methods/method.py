@@ -34,11 +34,11 @@ class Method:
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", checked_parameters(self.name, self.function, self.params))
         if self.crossfit not in (None, *SCHEMES):
-            raise InputError(f"--crossfit takes blocks or pixels, not {self.crossfit!r}.")
+            raise InputError(f"`crossfit` takes blocks or pixels, not {self.crossfit!r}.")
         if self.folds < 2:
-            raise InputError(f"--folds must be at least 2, not {self.folds}.")
+            raise InputError(f"`folds` must be at least 2, not {self.folds}.")
         if self.clip is not None and not 0 < self.clip[0] <= 1 <= self.clip[1]:
-            raise InputError(f"--clip needs 0 < LOW ≤ 1 ≤ HIGH, not {self.clip[0]:g},{self.clip[1]:g}.")
+            raise InputError(f"`clip` needs 0 < LOW ≤ 1 ≤ HIGH, not {self.clip[0]:g},{self.clip[1]:g}.")
         if self.traits.oracle and self.crossfit:
             raise InputError(f"{self.name!r} is an oracle: it fits nothing, so it cannot be cross-fitted.")
 
@@ -77,7 +77,7 @@ class Method:
 
     def check_applies_to(self, survey: Survey) -> None:
         if self.clip is not None and not survey.multiplicative:
-            raise InputError("--clip limits weights, and this map is corrected by subtraction.")
+            raise InputError("`clip` limits weights, and this map is corrected by subtraction.")
 
     def correct(self, data: Survey | World, seed: int) -> Correction:
         """Fit a survey and apply the fit to it. Only an oracle is shown a World's truth."""

@@ -26,7 +26,7 @@ def checked_parameters(name: str, function: Callable[..., Any], given: Mapping[s
             )
     for parameter in declared.values():
         if parameter.default is parameter.empty and parameter.name not in given:
-            raise InputError(f"The method {name!r} needs --param {parameter.name}=VALUE.")
+            raise InputError(f"The method {name!r} needs `params={parameter.name}=VALUE`.")
     return {
         key: _convert(name, key, value, _declared_type(function, declared.get(key))) for key, value in given.items()
     }

@@ -20,7 +20,7 @@ DEFAULT_SHARE = 0.05
 def observe_with_contaminant(recipe: MockRecipe, signal: Array, share: float | None, rng: np.random.Generator) -> World:
     """`share` is the mean of f."""
     if not recipe.multiplicative:
-        raise InputError("--contamination additive needs counts: on this map every contamination is already additive.")
+        raise InputError("`contamination=additive` needs counts: on this map every contamination is already additive.")
     stars = (DEFAULT_SHARE if share is None else share) * _profile(recipe.footprint)
     diluted = recipe.observe(signal / (1 + stars), stars, rng)
     return replace(diluted, signal=signal, contamination=diluted.survey.values - signal - diluted.noise)

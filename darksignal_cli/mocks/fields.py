@@ -51,7 +51,7 @@ def with_correlation(field: Array, span: Span, rho: float, sd: float, rng: np.ra
     u is the field without its part in the span, and v a random direction in it; both have unit variance.
     """
     if not 0 <= rho <= 1:
-        raise InputError(f"--rho must be between 0 and 1, not {rho:g}.")
+        raise InputError(f"`rho` must be between 0 and 1, not {rho:g}.")
     outside = span.standardise(field - span.project(field))
     inside = span.standardise(span.basis @ rng.standard_normal(span.rank))
     return sd * (np.sqrt(1 - rho**2) * outside + rho * inside)

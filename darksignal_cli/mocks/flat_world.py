@@ -67,13 +67,13 @@ class FlatWorld:
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():
             if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(f"--{name.replace('_', '-')} must be between {low:g} and {high:g}, not {value:g}.")
+                raise InputError(f"`{name}` must be between {low:g} and {high:g}, not {value:g}.")
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use {', '.join(choices)}.")
         dropped = {name.upper() for name in ([self.drop] if isinstance(self.drop, str) else self.drop)}
         if not dropped < set(TEMPLATE_NAMES):
-            raise InputError(f"--drop takes some, but not all, of {', '.join(TEMPLATE_NAMES)}.")
+            raise InputError(f"`drop` takes some, but not all, of {', '.join(TEMPLATE_NAMES)}.")
         object.__setattr__(self, "drop", tuple(sorted(dropped)))
         self._check_covariates()
 
@@ -115,14 +115,14 @@ class FlatWorld:
 
     def _check_covariates(self) -> None:
         if self.drop and self.covariates != "templates":
-            raise InputError("--covariates replaces the templates, so there is none to --drop.")
+            raise InputError("`covariates` replaces the templates, so there is none to `drop`.")
         if self.covariate_count != FlatWorld.covariate_count and self.covariates not in ("white", "smooth"):
-            raise InputError("--covariate-count needs --covariates white or smooth.")
+            raise InputError("`covariate_count` needs `covariates` white or smooth.")
         if self.covariate_slope != FlatWorld.covariate_slope and self.covariates != "smooth":
-            raise InputError("--covariate-slope needs --covariates smooth.")
+            raise InputError("`covariate_slope` needs `covariates` smooth.")
         pixels, count = round(self.size**2 * (1 - self.masked)), self.covariate_count + self.spurious
         if pixels < MIN_PIXELS_PER_TEMPLATE * count:
-            raise InputError(f"{pixels} unmasked pixels are too few for {count} templates. Raise --size.")
+            raise InputError(f"{pixels} unmasked pixels are too few for {count} templates. Raise `size`.")
 
     def _true_recipe(self, seed: int, index: int) -> MockRecipe:
         grid = Flat((self.size, self.size), np.arange(self.size**2), periodic=True)

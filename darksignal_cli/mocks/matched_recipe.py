@@ -41,11 +41,11 @@ class Assumptions:
         for name in ("signal_sd", "density", "noise_sd"):
             value = getattr(self, name)
             if value is not None and not 1e-6 <= value <= 1e9:
-                raise InputError(f"--{name.replace('_', '-')} must be between 1e-6 and 1e9, not {value:g}.")
+                raise InputError(f"`{name}` must be between 1e-6 and 1e9, not {value:g}.")
         if self.amplitude is not None and not 0 <= self.amplitude <= 1e6:
-            raise InputError(f"--amplitude must be between 0 and 1e6, not {self.amplitude:g}.")
+            raise InputError(f"`amplitude` must be between 0 and 1e6, not {self.amplitude:g}.")
         if self.density is not None and self.noise_sd is not None:
-            raise InputError("--density and --noise-sd both set the noise: give one of them.")
+            raise InputError("`density` and `noise_sd` both set the noise: give one of them.")
 
 
 def matched_recipe(inputs: Inputs, assumed: Assumptions) -> MockRecipe:
@@ -79,9 +79,9 @@ def default_spectrum(geometry: Geometry, multiplicative: bool = True) -> Spectru
 def _known_noise(inputs: Inputs, assumed: Assumptions, multiplicative: bool) -> tuple[float | None, str]:
     geometry = inputs.footprint.geometry
     if assumed.noise_sd is not None:
-        return assumed.noise_sd**2, "from --noise-sd"
+        return assumed.noise_sd**2, "from `noise_sd`"
     if assumed.density is not None:
-        return 1 / assumed.density, "from --density"
+        return 1 / assumed.density, "from `density`"
     if inputs.survey is None:
         if isinstance(geometry, Sphere):
             return REFERENCE_GRID.pixel_area / geometry.pixel_area / REFERENCE_DENSITY, "the default"

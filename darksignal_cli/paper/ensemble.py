@@ -85,7 +85,7 @@ def ensemble(
 ) -> Ensemble:
     """Each method's spread over `members` fits, and with two or more methods, their disagreement."""
     if not 2 <= members <= MAX_MEMBERS:
-        raise InputError(f"--members must be between 2 and {MAX_MEMBERS}, not {members}.")
+        raise InputError(f"`members` must be between 2 and {MAX_MEMBERS}, not {members}.")
     setup, named = SurveySetup.of(source, None, seed), by_label(methods)
     survey, spreads, corrected = observed_survey(setup), [], {}
     for number, (label, method) in enumerate(named.items(), 1):
@@ -109,7 +109,7 @@ def ensemble(
 def observed_survey(setup: SurveySetup) -> Survey:
     """The user's map, or a flat world's, without any truth."""
     if setup.inputs and setup.survey is None:
-        raise InputError("There is no map to correct. Give DATA, or leave out --templates for a simulated world.")
+        raise InputError("There is no map to correct. Give DATA, or leave out `templates` for a simulated world.")
     return survey_of(setup.observation())
 
 

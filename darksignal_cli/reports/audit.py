@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.grading.audit.data_tier import CONTROL, DataEvidence
+from darksignal_cli.grading.audit.data_tier import DataEvidence
 from darksignal_cli.grading.audit.verdict import Audit
 from darksignal_cli.grading.audit.weights_tier import USUAL_RANGE
 from darksignal_cli.reports.controls import closing_notes, control_sections, gate_notes
@@ -23,7 +23,7 @@ TEMPLATES_SHOWN = 12
 
 
 def audit_document(result: Audit) -> Document:
-    sections: list[Section] = [_summary(result), *gate_notes([g for g in result.gates if g.control == CONTROL])]
+    sections: list[Section] = [_summary(result), *gate_notes([g for g in result.gates if g.source == "data"])]
     if result.data:
         sections += _data_sections(result, result.data)
     sections += _weight_sections(result)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.results import Verdict
-from darksignal_cli.grading.controls.trials import SELECTIONS, SPURIOUS, ZERO
+from darksignal_cli.grading.controls.trials import SPURIOUS, ZERO
 from darksignal_cli.grading.controls.verdict import Controls, Graded
 from darksignal_cli.grading.gates import GateResult
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
@@ -28,14 +28,14 @@ def closing_notes(result: Graded) -> list[Notes]:
 def control_sections(result: Controls) -> list[Section]:
     overview, clean, contaminated = [], [], []
     for figures in result.controls:
-        verdicts = [gate.verdict for gate in result.gates if gate.control == figures.name]
+        verdicts = [gate.verdict for gate in result.gates if gate.source == figures.name.id]
         transfer = figures.transfer
         totals = (transfer and transfer.total, transfer and transfer.clean, figures.removal)
         status = str(max(verdicts, key=SEVERITY.index)) if verdicts else "not graded"
         overview.append((figures.name, status, str(figures.mocks), *(number(t.value) if t else "–" for t in totals)))
         for position, row in enumerate(figures.bands):
             start = (
-                "" if position else _short(figures.name),
+                "" if position else figures.name.id,
                 row.band.label,
                 interval(row.transfer),
                 number(row.linear_transfer.value, 2),
@@ -92,7 +92,3 @@ def _draw_bands(result: Controls) -> Any:
         draw_by_band(axes, bands, added, linear, None, linear + limits["max_added_power_excess"] if gated else None)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure
-
-
-def _short(control: str) -> str:
-    return SELECTIONS.get(control) or control.split()[0]

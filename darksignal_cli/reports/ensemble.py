@@ -15,7 +15,7 @@ def ensemble_document(result: Ensemble, path: Path | None) -> Document:
         rows.append(("Disagreement", *_cells(result.disagreement), "DISAGREEMENT"))
         headline += f", the most of these methods; they disagree by {result.disagreement.relative:.1%}"
     caption = f"Spread is the s.d. among {result.members} fits, each to 75% of the spatial blocks. "
-    caption += f"The maps are in {path}." if path else "--out FILE writes the maps."
+    caption += f"The maps are in {path}." if path else "`out=FILE` writes the maps."
     pairs = [(*each.methods, number(each.rms, 4)) for each in result.differences]
     return Document(
         f"{headline}.",

@@ -61,5 +61,5 @@ def _shown(result: Inspection) -> tuple[Geometry, Array]:
     values = result.maps.columns[result.shown]
     valid = np.flatnonzero(np.isfinite(values))
     if len(valid) == 0:
-        raise InputError(f"{result.maps.name}: {result.shown} is missing in every pixel. Choose another --column.")
+        raise InputError(f"{result.maps.name}: {result.shown} is missing in every pixel. Choose another `column`.")
     return result.maps.geometry.subset(valid), values[valid]

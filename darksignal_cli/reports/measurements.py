@@ -136,7 +136,7 @@ def methods_document(listings: Sequence[MethodListing]) -> Document:
         for each in listings
     ]
     return Document(
-        f"Found {len(listings)} correctors; --method also takes your own module:function.",
+        f"Found {len(listings)} correctors; `method` also takes your own module:function.",
         [Table("Methods", ["Name", "What it does", "Parameters", "From"], rows)],
     )
 

@@ -38,7 +38,7 @@ def study_document(result: Study, figures: Sequence[str]) -> Document:
         *result.inputs.notes,
     ]
     if len(result.commits) > 1:
-        facts.append(f"The runs come from {len(result.commits)} commits. --redo METHOD runs a method again.")
+        facts.append(f"The runs come from {len(result.commits)} commits. `redo=METHOD` runs a method again.")
     return Document(
         _headline(result),
         [

@@ -31,7 +31,7 @@ def show(document: Document, console: Console, verbose: bool = False) -> None:
         console.print("\nFor your paper's methods", style="bold")
         console.print(_text(document.methods), soft_wrap=True)
     if not verbose and (document.methods or any(each.detail for each in sections)):
-        console.print("\nAdd --verbose for the full report.", style="dim")
+        console.print("\nAdd `verbose` for the full report.", style="dim")
 
 
 def _table(section: Table) -> rich.table.Table:

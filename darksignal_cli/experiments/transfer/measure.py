@@ -175,7 +175,7 @@ def _sums(plan: _Plan, world: World, index: int) -> Sums:
 def _users_bands(geometry: Geometry, edges: Sequence[int]) -> Sequence[Band]:
     if len(edges) < 2 or min(np.diff(edges)) < 1 or edges[0] < geometry.min_scale or edges[-1] > geometry.max_scale + 1:
         raise InputError(
-            f"--edges takes ascending whole numbers from {geometry.min_scale} to {geometry.max_scale + 1}."
+            f"`edges` takes ascending whole numbers from {geometry.min_scale} to {geometry.max_scale + 1}."
         )
     return merged_bands(geometry, list(edges), 0)
 

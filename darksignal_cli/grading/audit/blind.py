@@ -11,7 +11,7 @@ from darksignal_cli.grading.gates import GateResult
 
 
 def hide_gates(gates: Sequence[GateResult]) -> list[GateResult]:
-    return [replace(gate, estimate=HIDDEN) if gate.quantity in (ADDED, ERASED) else gate for gate in gates]
+    return [replace(gate, estimate=HIDDEN) if gate.id in (ADDED, ERASED) else gate for gate in gates]
 
 
 def hide_weights(evidence: WeightEvidence) -> WeightEvidence:

@@ -11,12 +11,15 @@ from darksignal_cli.grading.audit.null_mocks import NullMocks
 from darksignal_cli.grading.gates import GateResult, Gates
 
 CONTROL = "the data"
-LEFT = "the p-value for trends left in"
-OWN_TREND = "the p-value for a trend with the weights themselves"
-FLATTENED = "the p-value for trends too flat"
-ERASED = "the signal lost beyond linear regression"
-ADDED = "the false power added beyond linear regression"
-
+LEFT, OWN_TREND, FLATTENED = "data.trends_left", "data.own_trend", "data.trends_too_flat"
+ERASED, ADDED = "data.erased", "data.added_power"
+WORDS = {
+    LEFT: "the p-value for trends left in",
+    OWN_TREND: "the p-value for a trend with the weights themselves",
+    FLATTENED: "the p-value for trends too flat",
+    ERASED: "the signal lost beyond linear regression",
+    ADDED: "the false power added beyond linear regression",
+}
 # The chance that a test wrongly gives a FAIL. It is shared among the bands, and among regions and bins.
 FAIL_ERROR = 0.01
 
@@ -115,7 +118,9 @@ def _interval(value: float, error: float) -> Estimate:
 def _p_gate(quantity: str, p_value: float, fail_error: float) -> GateResult:
     verdict = _verdict(p_value < fail_error, p_value >= PASS_ERROR)
     limit = fail_error if verdict is Verdict.FAIL else PASS_ERROR
-    return GateResult(CONTROL, quantity, None, Estimate(p_value, p_value, p_value), "min", limit, verdict)
+    return GateResult(
+        CONTROL, WORDS[quantity], None, Estimate(p_value, p_value, p_value), "min", limit, verdict, id=quantity
+    )
 
 
 def _band_gate(
@@ -123,7 +128,7 @@ def _band_gate(
 ) -> GateResult:
     verdict = _verdict(proved > fail_limit, possible <= pass_limit)
     limit = fail_limit if verdict is Verdict.FAIL else pass_limit
-    return GateResult(CONTROL, quantity, band, estimate, "max", limit, verdict)
+    return GateResult(CONTROL, WORDS[quantity], band, estimate, "max", limit, verdict, id=quantity)
 
 
 def _verdict(broken: bool, holds: bool) -> Verdict:

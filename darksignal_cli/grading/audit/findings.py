@@ -47,7 +47,7 @@ def from_weights(evidence: WeightEvidence, declared: bool, limits: Gates, risk: 
 
 
 def from_data(evidence: DataEvidence, gates: Sequence[GateResult], weights: WeightEvidence, limits: Gates) -> Finding:
-    broken = {gate.quantity: gate for gate in sorted(gates, key=lambda g: g.breach) if gate.verdict is Verdict.FAIL}
+    broken = {gate.id: gate for gate in sorted(gates, key=lambda g: g.breach) if gate.verdict is Verdict.FAIL}
     trending = ", ".join(
         t.template for t in sorted(evidence.trends, key=lambda t: t.p_after)[:3] if t.p_after < PASS_ERROR
     )
@@ -95,7 +95,7 @@ def from_method(so_far: Finding, data_gates: Sequence[GateResult], label: str, g
         )
     broken = [gate for gate in graded.gates if is_broken(gate)]
     # The other controls use the very templates behind these weights, and have not faulted them.
-    if {gate.control for gate in broken} == {SPURIOUS}:
+    if {gate.source for gate in broken} == {SPURIOUS.id}:
         return Finding(
             Verdict.INCONCLUSIVE,
             f"{label} fails the controls, but only on templates that these weights were not fitted to; "
@@ -103,7 +103,7 @@ def from_method(so_far: Finding, data_gates: Sequence[GateResult], label: str, g
         )
     if graded.verdict is not Verdict.PASS:
         return Finding(graded.verdict, graded.reason)
-    if pending := [gate for gate in data_gates if gate.verdict is not Verdict.PASS and gate.quantity != ERASED]:
+    if pending := [gate for gate in data_gates if gate.verdict is not Verdict.PASS and gate.id != ERASED]:
         return Finding(Verdict.INCONCLUSIVE, f"{label} passes the controls, but {pending[0].sentence()}.")
     return Finding(
         Verdict.PASS, f"{label} reproduces the weights and passes the controls, and no trend is left in the data."

@@ -15,8 +15,6 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.trends import Gamma, TrendBins, TrendNull
 from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, SurveySetup
 from darksignal_cli.methods.method import Method
-from darksignal_cli.methods.whitened.fit import Fit
-from darksignal_cli.methods.whitened.plausible import plausible_terms
 from darksignal_cli.statistics.band_response import BandResponse, band_power
 from darksignal_cli.statistics.jackknife import Sums, leave_one_out
 
@@ -75,7 +73,7 @@ class NullMocks:
         trials = [trial for batch in pool.map(_trials, batches, "Null mocks") for trial in batch]
 
         def baseline(index: int) -> Array:
-            return apply_prediction(survey, fit.with_linear_terms(responses[index])[0]).corrected
+            return apply_prediction(survey, responses[index]).corrected
 
         def clean_sky(index: int) -> Array:
             world = _mock(setup, index)
@@ -83,8 +81,7 @@ class NullMocks:
             return weighted_modes(geometry, survey.coverage, [clean, clean - footprint.span.project(clean)])
 
         with one_thread():
-            fit = Fit(survey)
-            responses = plausible_terms(fit, BASELINES, stream(setup.seed, "responses"))
+            responses = list(setup.reference_fit.draws(BASELINES, stream(setup.seed, "responses")))
             mean_baseline = sum(OnDemand(baseline, BASELINES), np.zeros(len(survey))) / BASELINES
         trends = TrendNull.of(bins, np.array([trial["perfect"] for trial in trials]))
         powers = np.array([trial["power"] for trial in trials[:fitted]])

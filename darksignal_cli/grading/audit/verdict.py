@@ -93,21 +93,21 @@ class Auditor:
         if finding.verdict is not Verdict.PASS:
             return finding
         if self.setup.recipe.signal_is_upper_limit:
-            reason = "the gates are shares of the signal, and these data show no clustering; give it with --cl."
+            reason = "the gates are shares of the signal, and these data show no clustering; give it with `spectrum`."
             return Finding(Verdict.INCONCLUSIVE, reason)
         worst = max(evidence.bands, key=lambda row: row.forced_loss.high)
         could_lose = max(row.whole_bound for row in evidence.bands) > self.limits.max_forced_loss
         if could_lose and not self.debiased and worst.forced_loss.high > self.limits.max_forced_loss:
             reason = (
                 f"any fit to these templates loses {worst.forced_loss.value:.2f} of the signal at {worst.band.label}; "
-                "use fewer templates, raise --lmin, or pass --debiased if your analysis corrects for it."
+                "use fewer templates, raise `lmin`, or pass `debiased` if your analysis corrects for it."
             )
             return Finding(Verdict.INCONCLUSIVE, reason)
         to_the_pixel_scale = self.bands[-1].high > self.setup.footprint.geometry.max_scale
         if to_the_pixel_scale and np.sqrt(evidence.lost_variance) > tolerance * self.signal_sd:
             reason = (
                 f"the weights vary within the pixels audited (s.d. {np.sqrt(evidence.lost_variance):.3g}), enough to "
-                "break a gate on smaller scales; audit at their own resolution, or lower --lmax."
+                "break a gate on smaller scales; audit at their own resolution, or lower `lmax`."
             )
             return Finding(Verdict.INCONCLUSIVE, reason)
         return finding
@@ -134,7 +134,7 @@ def audit(
     if not isinstance(inputs, Inputs) or inputs.weight_map is None:
         raise InputError("There are no weights to audit. Load them with load(weights=…).")
     if method is not None and inputs.survey is None:
-        raise InputError("--method needs --data, to check that it reproduces the weights.")
+        raise InputError("`method` needs `data`, to check that it reproduces the weights.")
     limits, runner = gates if isinstance(gates, Gates) else Gates.named(gates), runner or Runner()
     if limits.paper:
         raise InputError("The paper's gates grade methods, not fixed weights. Use them with `darksignal controls`.")

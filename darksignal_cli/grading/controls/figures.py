@@ -8,13 +8,24 @@ import numpy as np
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.geometry.bands import Band
-from darksignal_cli.grading.controls.trials import SELECTIONS, SPURIOUS, STRONG, ZERO
+from darksignal_cli.grading.controls.trials import SELECTIONS, SPURIOUS, STRONG, ZERO, Control
 from darksignal_cli.grading.gates import Gate, Gates
 from darksignal_cli.statistics.band_response import BandResponse
 from darksignal_cli.statistics.decomposition import Decomposition, Transfer, estimate
 from darksignal_cli.statistics.jackknife import Jackknife, Sums, pooled
 
-FORCED_LOSS = "linear regression's own loss"
+FORCED_LOSS = "forced_loss"
+WORDS = {
+    "total_transfer": "the total transfer",
+    "clean_transfer": "the clean transfer",
+    "transfer": "the transfer",
+    "erased": "the signal lost beyond linear regression",
+    "added_power": "the false power added beyond linear regression",
+    "removal": "the contamination removed",
+    "removal_short": "the removal short of linear regression's",
+    "removal_beyond": "the removal beyond linear regression's",
+    FORCED_LOSS: "linear regression's own loss",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class BandFigures:
 
 @dataclass(frozen=True)
 class ControlFigures:
-    name: str
+    name: Control
     mocks: int
     bands: tuple[BandFigures, ...] = ()
     transfer: Transfer | None = None
@@ -42,23 +53,23 @@ class ControlFigures:
 
 
 def grade(
-    control: str, trials: Sequence[Sums], bands: Sequence[Band], gates: Gates
+    control: Control, trials: Sequence[Sums], bands: Sequence[Band], gates: Gates
 ) -> tuple[ControlFigures, list[Gate]]:
-    sums, found = pooled(trials), []
+    sums = pooled(trials)
+    found: list[Gate] = []
 
     def gate(quantity: str, statistic: Jackknife | None, side: Literal["min", "max"], limit: float) -> None:
         assert statistic is not None
-        if statistic.rows.ndim == 1:
-            found.append(Gate(control, quantity, statistic, side, limit))
-        else:
-            found.extend(Gate(control, quantity, statistic[i], side, limit, band) for i, band in enumerate(bands))
+        parts = [(statistic, None)] if statistic.rows.ndim == 1 else [(statistic[i], b) for i, b in enumerate(bands)]
+        name = f"{control.id}.{quantity}"
+        found.extend(Gate(control, WORDS[quantity], part, side, limit, band, id=name) for part, band in parts)
 
     if control in SELECTIONS:
         transfer, linear, leftover = (
             Jackknife(sums[key] / sums["signal"]) for key in ("kept", "linear_kept", "leftover")
         )
-        gate("the signal lost beyond linear regression", linear - transfer, "max", gates.max_contaminated_deficit)
-        gate("the transfer", transfer, "max", gates.max_transfer)
+        gate("erased", linear - transfer, "max", gates.max_contaminated_deficit)
+        gate("transfer", transfer, "max", gates.max_transfer)
         by_band = zip(bands, transfer.estimates(), linear.estimates(), leftover.estimates(), strict=True)
         rows = tuple(BandFigures(band, own, theirs, leftover_power=left) for band, own, theirs, left in by_band)
         return ControlFigures(control, len(trials), rows), found
@@ -70,28 +81,28 @@ def grade(
         columns = (own.transfer, theirs.transfer, own.added_power, theirs.added_power, own.power_bias)
         rows = tuple(map(BandFigures, bands, *(column.estimates() for column in columns)))
         if gates.paper:
-            gate("the total transfer", parts.total, "min", gates.min_clean_transfer)
+            gate("total_transfer", parts.total, "min", gates.min_clean_transfer)
         else:
-            gate("the clean transfer", parts.clean, "min", gates.min_clean_transfer)
+            gate("clean_transfer", parts.clean, "min", gates.min_clean_transfer)
             gate(
-                "the signal lost beyond linear regression",
+                "erased",
                 theirs.transfer - own.transfer,
                 "max",
                 gates.max_transfer_deficit,
             )
-            gate("the transfer", own.transfer, "max", gates.max_transfer)
+            gate("transfer", own.transfer, "max", gates.max_transfer)
             excess = own.added_power - theirs.added_power
-            gate("the false power added beyond linear regression", excess, "max", gates.max_added_power_excess)
+            gate("added_power", excess, "max", gates.max_added_power_excess)
             if control == ZERO:
                 gate(FORCED_LOSS, theirs.transfer.map(lambda kept: 1 - kept), "max", gates.max_forced_loss)
     elif control == STRONG:
         assert parts.removal and linear_parts.removal
-        gate("the contamination removed", parts.removal, "min", gates.min_removal)
+        gate("removal", parts.removal, "min", gates.min_removal)
         if not gates.paper:
-            gate("the contamination removed", parts.removal, "max", gates.max_removal)
-            for quantity, sign in (("the removal short of", -1), ("the removal beyond", 1)):
+            gate("removal", parts.removal, "max", gates.max_removal)
+            for quantity, sign in (("removal_short", -1), ("removal_beyond", 1)):
                 gap = _removal_gap(parts.removal, linear_parts.removal, sign, gates.max_removal_gap)
-                gate(f"{quantity} linear regression's", gap, "max", gates.max_removal_gap)
+                gate(quantity, gap, "max", gates.max_removal_gap)
     removals = estimate(parts.removal), estimate(linear_parts.removal)
     return ControlFigures(control, len(trials), rows, parts.transfer, linear_parts.transfer, *removals), found
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.execution.runner import Runner
 from darksignal_cli.grading.controls.figures import FORCED_LOSS, ControlFigures, grade
-from darksignal_cli.grading.controls.trials import ADVERSARIAL, SELECTIONS, SPURIOUS, ControlsPlan, run_trial
+from darksignal_cli.grading.controls.trials import ADVERSARIAL, SELECTIONS, SPURIOUS, Control, ControlsPlan, run_trial
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.statistics.jackknife import Sums
 
@@ -43,9 +43,9 @@ def gather_evidence(
     pool = runner.share(plan, plan.method.name)
     schedule = list(looks(mocks))
     error = TOTAL_ERROR / len(schedule)
-    trials: dict[str, list[Sums]] = {control: [] for control in plan.controls()}
-    figures: dict[str, ControlFigures] = {}
-    results: dict[str, list[GateResult]] = {}
+    trials: dict[Control, list[Sums]] = {control: [] for control in plan.controls()}
+    figures: dict[Control, ControlFigures] = {}
+    results: dict[Control, list[GateResult]] = {}
     drawing, gate_count = list(trials), 0
     for count in schedule:
         items = [(control, index) for control in drawing for index in range(len(trials[control]), count)]
@@ -59,7 +59,7 @@ def gather_evidence(
             decided = [
                 g.decide(error, error / (gate_count * tests))
                 for g in found
-                if cap_forced_loss or g.quantity != FORCED_LOSS
+                if cap_forced_loss or g.id != f"{control.id}.{FORCED_LOSS}"
             ]
             enough = count >= max(min(_needed_to_pass(control), mocks), FIRST_LOOK)
             results[control] = [gate if enough else _withhold_pass(gate) for gate in decided]
@@ -75,14 +75,14 @@ def gather_evidence(
 
 def is_broken(gate: GateResult) -> bool:
     """Forced loss is the templates' doing and not the method's, so it withholds a PASS but gives no FAIL."""
-    return gate.verdict is Verdict.FAIL and gate.quantity != FORCED_LOSS
+    return gate.verdict is Verdict.FAIL and gate.measure != FORCED_LOSS
 
 
 def is_thin(figures: ControlFigures) -> bool:
     return figures.name != ADVERSARIAL and figures.mocks < _needed_to_pass(figures.name)
 
 
-def _needed_to_pass(control: str) -> int:
+def _needed_to_pass(control: Control) -> int:
     return PAIRS_TO_PASS if control in SELECTIONS else MOCKS_TO_PASS
 
 

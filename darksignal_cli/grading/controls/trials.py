@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 
@@ -17,11 +18,25 @@ from darksignal_cli.statistics.band_response import band_power
 from darksignal_cli.statistics.decomposition import split_gram
 from darksignal_cli.statistics.jackknife import Sums
 
-ZERO = "zero contamination"
-SPURIOUS = "spurious templates"
-STRONG = "strong contamination"
-ADVERSARIAL = "an adversarial signal"
-SELECTIONS = {"a linear selection": "linear", "a nonlinear selection": "nonlinear", "the fitted selection": "fitted"}
+
+class Control(StrEnum):
+    """A value also names the control's random streams, so stored exports depend on it."""
+
+    ZERO = "zero contamination"
+    SPURIOUS = "spurious templates"
+    LINEAR = "a linear selection"
+    NONLINEAR = "a nonlinear selection"
+    FITTED = "the fitted selection"
+    STRONG = "strong contamination"
+    ADVERSARIAL = "an adversarial signal"
+
+    @property
+    def id(self) -> str:
+        return self.name.lower()
+
+
+ZERO, SPURIOUS, LINEAR, NONLINEAR, FITTED, STRONG, ADVERSARIAL = Control
+SELECTIONS = (LINEAR, NONLINEAR, FITTED)
 
 SPURIOUS_NAMES = ("SMOOTH_1", "SMOOTH_2", "SMOOTH_3")
 STRONG_AMPLITUDE = 4.0
@@ -37,16 +52,16 @@ class ControlsPlan:
     bands: Sequence[Band]
     paper: bool
 
-    def controls(self) -> list[str]:
-        selections = [name for name, kind in SELECTIONS.items() if kind != "fitted" or self.setup.survey is not None]
+    def controls(self) -> list[Control]:
+        selections = [each for each in SELECTIONS if each is not FITTED or self.setup.survey is not None]
         return [ZERO, SPURIOUS, *([] if self.paper else selections), STRONG, ADVERSARIAL]
 
 
-def run_trial(plan: ControlsPlan, item: tuple[str, int]) -> Sums:
+def run_trial(plan: ControlsPlan, item: tuple[Control, int]) -> Sums:
     control, index = item
     rng, seed = stream(plan.setup.seed, control, index), child_seed(plan.setup.seed, control, index)
     if control in SELECTIONS:
-        return _pair_trial(plan, SELECTIONS[control], rng, seed)
+        return _pair_trial(plan, control.id, rng, seed)
     world = _world(plan, control, rng)
     corrected, by_linear = (method.correct(world, seed).corrected for method in (plan.method, plan.baseline))
     sums = {"split": split_gram(world, corrected), "linear_split": split_gram(world, by_linear)}
@@ -57,7 +72,7 @@ def run_trial(plan: ControlsPlan, item: tuple[str, int]) -> Sums:
     return sums
 
 
-def _world(plan: ControlsPlan, control: str, rng: np.random.Generator) -> World:
+def _world(plan: ControlsPlan, control: Control, rng: np.random.Generator) -> World:
     recipe = plan.setup.recipe
     footprint, signal, response = recipe.footprint, recipe.draw_signal(rng), None
     if control == ADVERSARIAL or plan.paper:

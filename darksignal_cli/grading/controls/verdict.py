@@ -18,7 +18,7 @@ from darksignal_cli.mocks.recipe import SkySummary
 
 DEFAULT_MOCKS = 400
 OTHER_GATES = "The gates are not the default ones."
-DEBIASED = "The analysis corrects its spectra for linear regression's forced loss (--debiased)."
+DEBIASED = "The analysis corrects its spectra for linear regression's forced loss (`debiased`)."
 SCOPE = "Anything but the angular clustering of this one sample: not P(k) multipoles, nor cross-correlations."
 
 
@@ -70,7 +70,7 @@ def controls(
     if method.traits.oracle:
         raise InputError(f"{method.name!r} is an oracle: it sees the truth, so it gets no verdict.")
     if gates.paper and (lmin is not None or lmax is not None):
-        raise InputError("The paper's gates average over every scale, so they take no --lmin or --lmax.")
+        raise InputError("The paper's gates average over every scale, so they take no `lmin` or `lmax`.")
     bands = gate_bands(setup.footprint.geometry, lmin, lmax)
     plan = ControlsPlan(setup.prepared(), method, Method("linear"), bands, gates.paper)
     cap_forced_loss = setup.inputs is not None and not debiased
@@ -110,16 +110,16 @@ def _verdict(label: str, evidence: Evidence, drawn: int) -> tuple[Verdict, str]:
             f"{label} keeps the signal and removes the contamination, within all {len(evidence.gates)} gates.",
         )
     if drawn < FIRST_LOOK:
-        return Verdict.INCONCLUSIVE, f"a PASS needs at least {FIRST_LOOK} mocks; raise --mocks."
+        return Verdict.INCONCLUSIVE, f"a PASS needs at least {FIRST_LOOK} mocks; raise `mocks`."
     worst = max(pending, key=lambda gate: gate.breach)
-    if worst.quantity == FORCED_LOSS and worst.breach > 0:
+    if worst.measure == FORCED_LOSS and worst.breach > 0:
         return Verdict.INCONCLUSIVE, (
             f"these templates force too large a loss on any method: {worst.sentence()}; "
-            "use fewer templates, raise --lmin, or pass --debiased if your analysis corrects for it."
+            "use fewer templates, raise `lmin`, or pass `debiased` if your analysis corrects for it."
         )
     return (
         Verdict.INCONCLUSIVE,
-        f"{drawn} mocks left {len(pending)} gates undecided; {worst.sentence()}; raise --mocks.",
+        f"{drawn} mocks left {len(pending)} gates undecided; {worst.sentence()}; raise `mocks`.",
     )
 
 
@@ -131,9 +131,9 @@ def _not_tested(setup: SurveySetup, gates: Gates, scales: str | None) -> tuple[s
     if setup.survey is None:
         lines.append("Your survey's density, spectrum and selection. Run: darksignal controls DATA --templates FILE")
     if gates.paper:
-        lines.append("Each band apart, added power, and preservation under contamination. Run with --gates default.")
+        lines.append("Each band apart, added power, and preservation under contamination. Run with `gates=default`.")
     if scales:
-        lines.append(f"Scales outside {scales}. Run without --lmin and --lmax.")
+        lines.append(f"Scales outside {scales}. Run without `lmin` and `lmax`.")
     return (*lines, "Contamination that no template traces.", SCOPE)
 
 

@@ -29,7 +29,7 @@ def coverage_from(randoms: PixelSums, name: str) -> Coverage:
     if (typical := np.median(randoms.sums["objects"])) < MIN_RANDOMS:
         raise InputError(
             f"{name} has {typical:g} randoms in a typical pixel at Nside {geometry.nside}, and coverage needs "
-            f"{MIN_RANDOMS}. Lower --nside, or give more --randoms."
+            f"{MIN_RANDOMS}. Lower `nside`, or give more `randoms`."
         )
     neighbours = healpix_base(geometry.nside).neighbors(geometry.pixels)
     interior = np.all(np.isin(neighbours, geometry.pixels) | (neighbours < 0), axis=1)
@@ -135,10 +135,10 @@ def _weight_column(catalogue: Catalogue, asked: str | None) -> str:
     if asked is None and len(found) != 1:
         raise InputError(
             f"{catalogue.name} is a catalogue with the columns {', '.join(columns)}. "
-            "Name its imaging weight with --column."
+            "Name its imaging weight with `column`."
         )
     if asked is not None and asked.upper() == "WEIGHT" and "WEIGHT_SYS" in columns:
-        raise InputError(f"{catalogue.name}: WEIGHT includes completeness weights. Audit --column WEIGHT_SYS.")
+        raise InputError(f"{catalogue.name}: WEIGHT includes completeness weights. Audit `column=WEIGHT_SYS`.")
     return found[0] if asked is None else asked.upper()
 
 
@@ -152,7 +152,7 @@ def _scatter(name: str, column: str, sums: dict[str, Array]) -> float:
     variance = np.maximum(over / times - selection**2, 0)
     several = count > 1
     if not several.any():
-        raise InputError(f"{name} has no two objects in one pixel. Lower --nside.")
+        raise InputError(f"{name} has no two objects in one pixel. Lower `nside`.")
     within = np.average((variance * count)[several] / (count[several] - 1), weights=count[several] - 1)
     total = over.sum() / times.sum() - (share.sum() / times.sum()) ** 2
     if within < 1e-14:
@@ -165,7 +165,7 @@ def _scatter(name: str, column: str, sums: dict[str, Array]) -> float:
 def _randoms_message(name: str, evidence: str) -> str:
     return (
         f"{name} {evidence}, so it looks like randoms. Their weights are drawn from galaxies elsewhere and say "
-        "nothing of their own position. Audit the galaxies, and pass this file with --randoms."
+        "nothing of their own position. Audit the galaxies, and pass this file with `randoms`."
     )
 
 

@@ -39,7 +39,7 @@ class Catalogue:
         def position(columns: Collection[str]) -> Sequence[str]:
             return next((pair for pair in pairs if all(name in columns for name in pair)), ())
 
-        wanted = f"the columns {' and '.join(pairs[0])} (--position-columns names others)"
+        wanted = f"the columns {' and '.join(pairs[0])} (`position_columns` names others)"
         rows = open_rows(Path(source), lambda columns: bool(position(columns)), wanted)
         if rows is None or _is_map(rows):
             return None
@@ -76,7 +76,7 @@ class Completeness:
 
     @classmethod
     def of(cls, catalogue: Catalogue, asked: str | None, are_randoms: bool) -> Self:
-        columns, option = catalogue.rows.columns, "--random-weight" if are_randoms else "--object-weight"
+        columns, option = catalogue.rows.columns, "`random_weight`" if are_randoms else "`object_weight`"
         if asked is not None:
             formula = "".join(asked.split()).upper()
             if not re.fullmatch(r"[^*/]+([*/][^*/]+)*", formula):

@@ -33,7 +33,7 @@ def read_healsparse(path: Path, literal: str, header: Mapping[str, Any], role: s
         raise InputError(f"{path} has Nside {nside}; the limit is {limit}.")
     kept = nside
     if nside > MAX_FILE_NSIDE:
-        kept = min(REDUCED_NSIDE, 4 * check_nside("--nside", options.nside or REDUCED_NSIDE))
+        kept = min(REDUCED_NSIDE, 4 * check_nside("`nside`", options.nside or REDUCED_NSIDE))
     parts = []
     try:
         coverage = healsparse.HealSparseCoverage.read(literal)

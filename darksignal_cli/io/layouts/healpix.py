@@ -46,7 +46,7 @@ def healpix_maps(
     rows = rows[np.argsort(listed[rows], kind="stable")]
     listed = listed[rows]
     if listed[0] < 0 or listed[-1] >= 12 * nside**2:
-        hint = "" if stated_size else f" Give its own with --file-nside {Path(name).name}=N."
+        hint = "" if stated_size else f" Give its own with `file_nside={Path(name).name}=N`."
         raise InputError(f"{name} lists pixels {listed[0]} to {listed[-1]}, which do not fit Nside {nside}.{hint}")
     if np.any(repeated := listed[1:] == listed[:-1]):
         raise InputError(f"{name} lists pixel {listed[1:][repeated][0]} more than once.")
@@ -74,9 +74,9 @@ def check_nside(name: str, nside: Any) -> int:
 
 
 def check_working_nside(asked: int | None, available: int) -> int:
-    nside = available if asked is None else min(check_nside("--nside", asked), available)
+    nside = available if asked is None else min(check_nside("`nside`", asked), available)
     if nside > MAX_NSIDE:
-        raise InputError(f"Maps are analysed at Nside {MAX_NSIDE} at most, not {nside}. Degrade them with --nside.")
+        raise InputError(f"Maps are analysed at Nside {MAX_NSIDE} at most, not {nside}. Degrade them with `nside`.")
     return nside
 
 
@@ -94,8 +94,8 @@ def _nside(name: str, stated: int | None, length: int, listed: bool, whole_sky: 
     if listed and (stated or not whole_sky):
         if stated is None and options.nside is None:
             raise InputError(
-                f"{name} is a partial map that does not state its Nside. Give it with --nside, or with "
-                f"--file-nside {Path(name).name}=N to analyse it at another."
+                f"{name} is a partial map that does not state its Nside. Give it with `nside`, or with "
+                f"`file_nside={Path(name).name}=N` to analyse it at another."
             )
         return stated or check_nside(name, options.nside)
     nside = stated or math.isqrt(length // 12)
@@ -119,12 +119,12 @@ def _file_nside(name: str, options: ReadOptions) -> int | None:
 
 
 def _file_option(name: str, what: str, options: ReadOptions, meanings: Mapping[str, str | None]) -> str | None:
-    return _card(name, {f"--file-{what}": options.for_file(f"file_{what}", name)}, f"--file-{what}", meanings)
+    return _card(name, {f"`file_{what}`": options.for_file(f"file_{what}", name)}, f"`file_{what}`", meanings)
 
 
 def _agreed(name: str, what: str, stated: Any, asked: Any) -> Any:
     if None not in (stated, asked) and stated != asked:
-        raise InputError(f"{name} states {stated}, and --file-{what} says {asked}. Correct the header or the option.")
+        raise InputError(f"{name} states {stated}, and `file_{what}` says {asked}. Correct the header or the option.")
     return stated or asked
 
 

@@ -42,16 +42,16 @@ def settle_ordering(
     if ordering is None:
         raise InputError(
             f"{name} does not state its pixel ordering{hint and '; ' + hint}. "
-            f"Give it with --ordering {smoother or 'ring|nested'}."
+            f"Give it with `ordering={smoother or 'ring|nested'}`."
         )
     if smoother in (None, ordering):
         return ordering
     if stated and asked == smoother:
         return str(smoother)
-    alone = f", or for this file alone, --file-ordering {Path(name).name}={smoother}" if Path(name).exists() else ""
-    claim = "Its header says" if stated else "--ordering says"
+    alone = f", or for this file alone, `file_ordering={Path(name).name}={smoother}`" if Path(name).exists() else ""
+    claim = "Its header says" if stated else "`ordering` says"
     raise InputError(
-        f"{name}: {claim} {ordering.upper()}, but {hint}. If that is its ordering, pass --ordering {smoother}{alone}."
+        f"{name}: {claim} {ordering.upper()}, but {hint}. If that is its ordering, pass `ordering={smoother}`{alone}."
     )
 
 

@@ -50,7 +50,7 @@ def pixweight_maps(
     if depths := [key for key in columns if DEPTH.fullmatch(key)]:
         if options.depth_magnitudes:
             columns |= {key: _magnitudes(columns[key]) for key in depths}
-        unit = "5σ magnitudes" if options.depth_magnitudes else "inverse variances (--depth-magnitudes converts them)"
+        unit = "5σ magnitudes" if options.depth_magnitudes else "inverse variances (`depth_magnitudes` converts them)"
         notes.append(f"{name}: read the depths as {unit}.")
     layout = f"DESI pixweight, {maps.layout}"
     return replace(maps, columns=columns, layout=layout, tracers=tuple(tracers), withheld=others, notes=tuple(notes))

@@ -49,7 +49,7 @@ def _output(name: str, pixels: Index, chains: Array, header: Mapping[str, Any], 
         predicted[valid] = 1 / clipped
         note += (
             f", and as DESI does, clipped their normalised inverse to {list(DESI_CLIP)} in "
-            f"{np.count_nonzero(clipped != weights):,} pixels (--kind selection clips none)"
+            f"{np.count_nonzero(clipped != weights):,} pixels (`kind=selection` clips none)"
         )
     maps = healpix_maps(name, pixels, {"WEIGHT": predicted}, header, options)
     return replace(maps, layout=f"SYSNet output, {maps.layout}", kind="selection", notes=(f"{note}.",))

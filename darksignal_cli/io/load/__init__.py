@@ -59,7 +59,7 @@ def load_bins(data: Source | None = None, templates: Sources = None, **options: 
 def _bins(options: ReadOptions) -> dict[str, ReadOptions]:
     if options.bin_columns and (options.zbins or options.column or options.data_column):
         raise InputError(
-            "--bin-columns names the column of each bin, so it takes no --zbins, --column or --data-column."
+            "`bin_columns` names the column of each bin, so it takes no `zbins`, `column` or `data_column`."
         )
     if options.bin_columns:
         return {name: replace(options, column=name, data_column=name) for name in options.bin_columns}

@@ -85,7 +85,7 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
         inputs = _with_data(inputs, data_map, geometry)
     if weight_file and inputs.survey and inputs.weight_map:
         if "DSREG2" in weight_file.maps.header and not regions:
-            raise InputError(f"{weight_file.maps.name} was normalised in each of its regions. Pass --regions REGION.")
+            raise InputError(f"{weight_file.maps.name} was normalised in each of its regions. Pass `regions=REGION`.")
         weight_file.check_against(inputs.survey, inputs.weight_map)
     if "corrected" in maps:
         inputs = replace(inputs, corrected=_corrected_contrast(maps["corrected"], geometry, inputs.survey))
@@ -101,7 +101,7 @@ def _main_maps(
 ) -> tuple[DataMap | None, WeightFile | None]:
     data_map = weight_file = None
     if data:
-        asked, option = (None, "--data-column") if weights else (options.column, "--column")
+        asked, option = (None, "`data_column`") if weights else (options.column, "`column`")
         column = data_column(data, options.data_column or asked, option, options.region_column)
         templates.taken.setdefault(data.name, []).append(column)
         data = with_empty_pixels(data, column, mask) if options.missing == "empty" and not data.pixelised else data
@@ -115,7 +115,7 @@ def _main_maps(
 
 
 def _working_grid(anchor: Grid, mains: list[MapSet], frame: str | None, options: ReadOptions) -> Grid:
-    """The anchor's pixels, at the coarsest Nside of the data, the weights and --nside."""
+    """The anchor's pixels, at the coarsest Nside of the data, the weights and `nside`."""
     if not isinstance(anchor, Sphere):
         return anchor
     available = min([anchor.nside, *(each.geometry.nside for each in mains if isinstance(each.geometry, Sphere))])

@@ -54,7 +54,7 @@ def catalogue_maps(
 
 
 def _binning(maps: dict[str, MapSet], templates: TemplateFiles, asked: int | None) -> Binning:
-    """--nside, else that of the data or weight map, else the first template file's; likewise the frame."""
+    """`nside`, else that of the data or weight map, else the first template file's; likewise the frame."""
     first = next(templates.maps())
     if flat := [each for each in (*maps.values(), first) if not isinstance(each.geometry, Sphere)]:
         raise InputError(f"{flat[0].name} is a flat image, and a catalogue needs HEALPix maps.")
@@ -70,7 +70,7 @@ def _randoms(reader: Reader, paths: Sequence[Source], binning: Binning) -> Pixel
         catalogues = []
         for path in paths:
             if (catalogue := Catalogue.open(path, reader.options)) is None:
-                raise InputError(f"{path!s} is not a catalogue with RA and DEC, as --randoms needs. Is it a --mask?")
+                raise InputError(f"{path!s} is not a catalogue with RA and DEC, as `randoms` needs. Is it a `mask`?")
             catalogues.append(catalogue)
         reader.shared["randoms"] = pixelise(catalogues, binning, reader.options, are_randoms=True)
         for catalogue in catalogues:
@@ -84,7 +84,7 @@ def _stated_footprint(name: str, binning: Binning, maps: dict[str, MapSet], temp
     if coverage is None or not isinstance(coverage.geometry, Sphere):
         raise InputError(
             f"{name} is a catalogue, which cannot tell an empty pixel from an unobserved one. "
-            "Give its footprint with --randoms or --mask."
+            "Give its footprint with `randoms` or `mask`."
         )
     geometry = resized(
         replace(coverage.geometry.subset(coverage.fraction.nonzero()[0]), frame=binning.frame), binning.nside

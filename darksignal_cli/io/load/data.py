@@ -44,7 +44,7 @@ class DataMap:
             raise InputError(f"{maps.name}: {column} is {values[0]:g} in every pixel.")
         kind, covered = options.data_kind, coverage[finite & (coverage > 0)]
         if maps.pixelised and kind not in (None, "counts"):
-            raise InputError(f"{maps.name} is a catalogue, which gives counts. Leave out --data-kind {kind}.")
+            raise InputError(f"{maps.name} is a catalogue, which gives counts. Leave out `data_kind={kind}`.")
         whole = not maps.pixelised.weighted if maps.pixelised else is_whole(values)
         is_counts = _is_counts(maps.name, column, values, whole, kind)
         if kind == "density":
@@ -102,20 +102,20 @@ class DataMap:
             if (share := area[blank].sum() / area.sum()) > MAX_BLANK_SHARE:
                 raise InputError(
                     f"{self.maps.name}: {self.column} is {padding} throughout regions that cover {share:.0%} of "
-                    "the map, which looks like unobserved sky. Give the footprint with --mask."
+                    "the map, which looks like unobserved sky. Give the footprint with `mask`."
                 )
 
 
 def data_column(maps: MapSet, asked: str | None, option: str, regions: str) -> str:
     if maps.pixelised and asked:
-        raise InputError(f"{maps.name} is a catalogue, so it takes no {option}. --object-weight weights its objects.")
+        raise InputError(f"{maps.name} is a catalogue, so it takes no {option}. `object_weight` weights its objects.")
     return maps.column(asked, DATA_COLUMNS, (*coverage_columns(maps), regions, "RA", "DEC"), option)
 
 
 def with_empty_pixels(maps: MapSet, column: str, mask: Coverage | None) -> MapSet:
     """`maps` on the whole of the mask, with zero counts wherever it had none."""
     if mask is None or not isinstance(mask.geometry, Sphere) or not isinstance(maps.geometry, Sphere):
-        raise InputError("--missing empty needs HEALPix maps, and a --mask that says which pixels were observed.")
+        raise InputError("`missing=empty` needs HEALPix maps, and a `mask` that says which pixels were observed.")
     observed = resized(mask.geometry.subset(np.flatnonzero(mask.fraction)), maps.geometry.nside)
     geometry = replace(maps.geometry, pixels=observed.pixels)
     regrid = Regrid(maps.geometry, geometry)
@@ -132,7 +132,7 @@ def _check_empty_pixels_are_there(name: str, column: str, counts: Array, coverag
     if counts.min() > 0 and expected > EXPECTED_ZEROS:
         raise InputError(
             f"{name}: {column} is never 0, though about {expected:,.0f} pixels should be empty at this density. "
-            "Leaving them out biases the fit. Pass --missing empty with a --mask, or --missing unobserved to go on."
+            "Leaving them out biases the fit. Pass `missing=empty` with a `mask`, or `missing=unobserved` to go on."
         )
 
 
@@ -146,7 +146,7 @@ def _check_follows_coverage(name: str, column: str, values: Array, coverage: Arr
     if slope < 0.5 and slope + 4 * error < 1:
         raise InputError(
             f"{name}: {column} does not rise with the coverage as counts do. If it is already divided by the "
-            "coverage, pass --data-kind density; if not, --data-kind counts."
+            "coverage, pass `data_kind=density`; if not, `data_kind=counts`."
         )
 
 
@@ -158,12 +158,12 @@ def _is_counts(name: str, column: str, values: Array, whole: bool, kind: str | N
         if abs(values.mean()) > 0.5 * values.std():
             raise InputError(
                 f"{name}: {column} has {negative:,} negative values, so it is not counts, but its mean of "
-                f"{values.mean():.3g} is not that of a density contrast. If it is one, pass --data-kind contrast."
+                f"{values.mean():.3g} is not that of a density contrast. If it is one, pass `data_kind=contrast`."
             )
         return False
     if kind != "contrast" and negative:
         raise InputError(
             f"{name}: {column} has negative counts in {negative:,} pixels (the lowest is {values.min():g}). "
-            "Mask them, or pass --data-kind contrast for a density contrast."
+            "Mask them, or pass `data_kind=contrast` for a density contrast."
         )
     return kind != "contrast"

@@ -47,4 +47,4 @@ class Reader:
         self.options.check_files_exist(list(self._coverages))
         asked = self.options.coverage_column
         if asked and asked.upper() not in self._coverages.values():
-            raise InputError(f"--coverage-column names {asked}, which is in none of {', '.join(self._coverages)}.")
+            raise InputError(f"`coverage_column` names {asked}, which is in none of {', '.join(self._coverages)}.")

@@ -33,7 +33,7 @@ def region_members(reader: Reader, geometry: Grid, anchor: MapSet, others: Itera
         maps = found
     else:
         raise InputError(
-            f"--regions takes desi, caps, a map file or a column of an input, and {asked} is none of them."
+            f"`regions` takes desi, caps, a map file or a column of an input, and {asked} is none of them."
         )
     check_compatible([anchor, maps])
     codes, names = (maps.columns[column], maps.region_names)
@@ -49,7 +49,7 @@ def region_members(reader: Reader, geometry: Grid, anchor: MapSet, others: Itera
 
 def _by_position(scheme: str, geometry: Grid) -> dict[str, Flags]:
     if not isinstance(geometry, Sphere) or geometry.frame is None:
-        raise InputError(f"--regions {scheme.lower()} needs HEALPix maps in a known frame. Give it with --file-frame.")
+        raise InputError(f"`regions={scheme.lower()}` needs HEALPix maps in a known frame. Give it with `file_frame`.")
     northern_cap = rotated(geometry.positions, geometry.frame, "G")[:, 2] > 0
     if scheme == "CAPS":
         return {"NGC": northern_cap, "SGC": ~northern_cap}

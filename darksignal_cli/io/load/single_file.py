@@ -32,7 +32,7 @@ def read_single_file(path: Path, options: ReadOptions) -> MapSet:
             columns |= weights_map(catalogue, binning, options, None, None, None).columns
         except InputError as error:
             notes.append(f"As weights it would be refused: {error}")
-    return replace(maps, columns=columns, coverage=None, notes=(*notes, "As data it needs --randoms or --mask."))
+    return replace(maps, columns=columns, coverage=None, notes=(*notes, "As data it needs `randoms` or `mask`."))
 
 
 def column_roles(maps: MapSet) -> dict[str, str]:
@@ -47,7 +47,7 @@ def column_roles(maps: MapSet) -> dict[str, str]:
             return "data"
         if name in KIND_BY_COLUMN or maps.pixelised:
             kind = maps.kind or KIND_BY_COLUMN.get(name, "weight")
-            return "weight or selection (--kind)" if kind == "unknown" else kind
+            return "weight or selection (`kind`)" if kind == "unknown" else kind
         if (label := templates.get(id(maps.columns[name]))) is None:
             return "not used"
         only = ", or whatever it is given as" if len(maps.columns) == 1 else ""

@@ -44,7 +44,7 @@ class TemplateFiles:
 
     def __post_init__(self) -> None:
         if not self.sources:
-            raise InputError("No templates were given. Pass them with --templates FILE.")
+            raise InputError("No templates were given. Pass them with `templates=FILE`.")
         options = self.reader.options
         self._offered = dict.fromkeys(label for label in map(_label, self.sources) if label)
         self.sources = [each for each in self.sources if not _matches(_label(each), options.exclude_templates)]
@@ -61,7 +61,7 @@ class TemplateFiles:
                 yield maps, columns
         self._check_names()
         if count == 0:
-            raise InputError("--use-templates and --exclude-templates leave no template.")
+            raise InputError("`use_templates` and `exclude_templates` leave no template.")
 
     def maps(self) -> Iterator[MapSet]:
         return (maps for maps, _ in self)
@@ -104,7 +104,7 @@ def template_columns(maps: MapSet, taken: Sequence[str] = (), named: Sequence[st
     barred = (*NEVER_TEMPLATES, *coverage_columns(maps), maps.coverage, *taken, *tracers, *withheld)
     columns = {k: v for k, v in maps.columns.items() if k not in barred}
     if not columns:
-        advice = " Give a coverage map with --mask." if maps.coverage else ""
+        advice = " Give a coverage map with `mask`." if maps.coverage else ""
         raise InputError(f"{maps.name} holds no templates: its columns are {', '.join(maps.columns)}." + advice)
     unnamed = [match for name in columns if (match := UNNAMED.fullmatch(name))]
     if len(unnamed) == len(columns) == len({match["layer"] for match in unnamed}):
@@ -157,7 +157,7 @@ class TemplateStack:
             found = ", and ".join(f"{name} is {FRAME_NAMES[frame]}" for frame, name in stated.items())
             raise InputError(
                 f"The maps are in different frames ({found}), and {silent[0]} states none. "
-                "Give it with --file-frame FILE=equatorial|galactic|ecliptic."
+                "Give it with `file_frame=FILE=equatorial|galactic|ecliptic`."
             )
         return next(iter(stated), None)
 
@@ -179,7 +179,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 
 def _check_count(count: int) -> None:
     if count > MAX_TEMPLATES:
-        raise InputError(f"There are {count} templates or more; the limit is {MAX_TEMPLATES}. See --use-templates.")
+        raise InputError(f"There are {count} templates or more; the limit is {MAX_TEMPLATES}. See `use_templates`.")
 
 
 def informative_templates(templates: dict[str, Array], sources: str) -> tuple[Array, tuple[str, ...], list[str]]:

@@ -32,14 +32,14 @@ class WeightFile:
 
     @classmethod
     def read(cls, maps: MapSet, asked: str | None, kind: str | None, coverage: Array) -> Self:
-        column = maps.column(asked, tuple(KIND_BY_COLUMN), (*coverage_columns(maps), "REGION"), "--column")
+        column = maps.column(asked, tuple(KIND_BY_COLUMN), (*coverage_columns(maps), "REGION"), "`column`")
         if kind and maps.kind not in (None, "unknown", kind):
-            raise InputError(f"{maps.name} holds a {maps.kind} by its layout ({maps.layout}). Leave out --kind {kind}.")
+            raise InputError(f"{maps.name} holds a {maps.kind} by its layout ({maps.layout}). Leave out `kind={kind}`.")
         kind = kind or (None if maps.kind == "unknown" else maps.kind or KIND_BY_COLUMN.get(column))
         if kind is None:
             raise InputError(
                 f"{maps.name} does not say whether {column} holds weights or their inverse, a selection function. "
-                "Pass --kind weight or --kind selection."
+                "Pass `kind=weight` or `kind=selection`."
             )
         values = maps.columns[column]
         coverage = coverage * (~np.isnan(values) & (values != 0))
@@ -93,5 +93,5 @@ class WeightFile:
             raise InputError(
                 f"{self.maps.name}: read as {self.description.partition(' as ')[2]}, {self.column} would deepen the "
                 f"trends in the data (slope {slope:.2f} ± {error:.2f}, where 1 is expected). It looks like the "
-                f"inverse: pass --kind {other}."
+                f"inverse: pass `kind={other}`."
             )

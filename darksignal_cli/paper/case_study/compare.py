@@ -88,7 +88,7 @@ def case_study(
     """Correct the map with each method, and inject at each ρ. The first ρ is also injected with block cross-fitting."""
     check_mocks(mocks)
     if not (rhos and all(0 <= rho <= 1 for rho in rhos)):
-        raise InputError(f"--rho must be between 0 and 1, not {', '.join(f'{rho:g}' for rho in rhos)}.")
+        raise InputError(f"`rho` must be between 0 and 1, not {', '.join(f'{rho:g}' for rho in rhos)}.")
     setup, named, runner = SurveySetup.of(source, assume, seed), by_label(methods), runner or Runner()
     survey, sky = observed_survey(setup), setup.recipe.summary()
     bands = log_bands(survey.geometry)

@@ -28,11 +28,11 @@ ROUNDING = 1e-7
 def load_desi(path: str | Path, **options: Any) -> Inputs:
     """LRGs and twelve templates at Nside 128, cut after degrading. `options` are those of `load`."""
     for name in options.keys() & {"templates", "use_templates", "exclude_templates"}:
-        raise InputError(f"The DESI preset chooses its own templates: leave out --{name.replace('_', '-')}.")
+        raise InputError(f"The DESI preset chooses its own templates: leave out `{name}`.")
     try:
         inputs = load(path, path, use_templates=TEMPLATES, **DEFAULTS | options)
     except InputError as error:
-        raise InputError(f"The DESI preset cannot use {path}. {str(error).removeprefix('--use-templates: ')}") from None
+        raise InputError(f"The DESI preset cannot use {path}. {str(error).removeprefix('`use_templates`: ')}") from None
     footprint, survey, geometry = inputs.footprint, inputs.survey, inputs.footprint.geometry
     if survey is None or not isinstance(geometry, Sphere) or geometry.frame != "C":
         raise InputError(f"{path} is not an equatorial HEALPix map, which the DESI preset's declination cut needs.")

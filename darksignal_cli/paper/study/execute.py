@@ -16,7 +16,7 @@ def execute(plan: StudyPlan, journal: Journal, runner: Runner, redo: Collection[
     """Returns the number of runs made. `redo` names methods whose records are dropped first, or "failed"."""
     labels = {run.variant.label for runs in plan.slices.values() for run in runs}
     for name in set(redo) - labels - {"failed"}:
-        raise InputError(f"--redo takes failed or a method of this study ({', '.join(sorted(labels))}), not {name!r}.")
+        raise InputError(f"`redo` takes failed or a method of this study ({', '.join(sorted(labels))}), not {name!r}.")
     stale = {
         run.id
         for runs in plan.slices.values()

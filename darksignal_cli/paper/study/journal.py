@@ -39,7 +39,7 @@ def open_journal(path: Path) -> Iterator[Journal]:
             file.truncate(file.tell() - len(unfinished))
             yield Journal(file, {record["run"]: record for record in records})
     except BlockingIOError:
-        raise InputError(f"Another study is running in {path.parent}. Wait for it, or choose another --out.") from None
+        raise InputError(f"Another study is running in {path.parent}. Wait for it, or choose another `out`.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
 

@@ -89,7 +89,7 @@ def plan_study(config: StudyConfig, added: Sequence[Method], seed: int) -> Study
         entries = config.methods if part.methods is None else part.methods
         listed = [Method(each.name, each.params, each.crossfit) for each in entries if each.name not in absent]
         if not (listed or added):
-            raise InputError(f"The slice {name!r} has no method. List some under methods, or pass --method.")
+            raise InputError(f"The slice {name!r} has no method. List some under methods, or pass `method`.")
         methods = by_label([*listed, *added])
         codes |= {label: code_version(method) for label, method in methods.items() if label not in codes}
         variants = [each for label, method in methods.items() for each in _variants(label, method, codes[label], part)]

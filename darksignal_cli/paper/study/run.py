@@ -111,7 +111,7 @@ def claim_folder(folder: Path, config: Path) -> None:
         raise InputError(f"{folder} cannot be the study's folder: {error.strerror}.") from None
     at_risk = [name for name in held if name.endswith((".csv", ".png", ".json"))]
     if at_risk and (JOURNAL not in held or any((folder / name).resolve() == config.resolve() for name in at_risk)):
-        raise InputError(f"{folder} holds {at_risk[0]}, which no study wrote. Give --out a folder of its own.")
+        raise InputError(f"{folder} holds {at_risk[0]}, which no study wrote. Give `out` a folder of its own.")
 
 
 def _notes(plan: StudyPlan) -> tuple[str, ...]:

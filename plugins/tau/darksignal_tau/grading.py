@@ -17,7 +17,7 @@ def gate(control: str, quantity: str, estimate: Estimate, side: Literal["min", "
     above, below = estimate.low >= limit, estimate.high <= limit
     passed, failed = (above, below) if side == "min" else (below, above)
     verdict = Verdict.PASS if passed else Verdict.FAIL if failed else Verdict.INCONCLUSIVE
-    return GateResult(control, quantity, None, estimate, side, limit, verdict)
+    return GateResult(control, quantity, None, estimate, side, limit, verdict, id=f"tau.{quantity}")
 
 
 def grade(control: str, scores: Scores, limits: Limits) -> tuple[GateResult, ...]:

@@ -1,0 +1,42 @@
+"""Spelling options for the command line.
+
+The layers below name an option by its Python keyword in backticks, such as `lmin` or `ordering=nested`.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from typing import Any
+
+import typer
+
+from darksignal_cli.cli.groups import flag
+
+KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
+# The keywords that are not named as their options are.
+SPELT = {"spectrum": "cl", "params": "param"}
+
+
+def with_flags(content: Any) -> Any:
+    """A message, a document or a result's JSON, with its keywords spelt as flags."""
+    if type(content) is str:
+        return KEYWORD.sub(_as_flag, content)
+    if is_dataclass(content) and not isinstance(content, type):
+        return replace(content, **{each.name: with_flags(getattr(content, each.name)) for each in fields(content)})
+    if isinstance(content, Mapping):
+        return {key: item if key == "provenance" else with_flags(item) for key, item in content.items()}
+    return [with_flags(item) for item in content] if isinstance(content, list | tuple) else content
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    name = flag(SPELT.get(match[1], match[1]))
+    return " ".join(filter(None, (name, match[2]))) if name in _flags() else match[0]
+
+
+@cache
+def _flags() -> set[str]:
+    from darksignal_cli.cli.main import build_app
+
+    application: Any = typer.main.get_command(build_app())
+    return {name for command in application.commands.values() for option in command.params for name in option.opts}
