@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import darksignal_cli as ds
 from darksignal_cli.cli.groups import flag
-from darksignal_cli.cli.read_options import ReadOptions
+from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.cli.world_options import SkyOptions
 from darksignal_cli.errors import InputError
 
@@ -89,7 +89,7 @@ def _names(group: Any) -> list[str]:
 
 def _checked_keys(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     by_bin = ["zbins", "z_column"]
-    reading = [name for name in _names(ReadOptions) if name not in by_bin]
+    reading = [name for name in _names(InputOptions) if name not in by_bin]
     sections = {
         "inputs": ["data", "weights", "data_column", "kind", "fitted_on_these_templates", *reading],
         "regions": ["by", "bin_columns", *by_bin],

@@ -12,6 +12,7 @@ from typing import Any
 import typer
 
 from darksignal_cli.cli.groups import flag
+from darksignal_cli.core.advice import RUN
 
 KEYWORD = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 # The keywords that are not named as their options are.
@@ -21,7 +22,8 @@ SPELT = {"spectrum": "cl", "params": "param"}
 def with_flags(content: Any) -> Any:
     """A message, a document or a result's JSON, with its keywords spelt as flags."""
     if type(content) is str:
-        return KEYWORD.sub(_as_flag, content)
+        sentence, run, commands = content.partition(RUN)
+        return KEYWORD.sub(_as_flag, sentence) + run + commands
     if is_dataclass(content) and not isinstance(content, type):
         return replace(content, **{each.name: with_flags(getattr(content, each.name)) for each in fields(content)})
     if isinstance(content, Mapping):

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from darksignal_cli.cli.invocation import invoked
+
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter, and hand the command the dataclass.
@@ -22,11 +24,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def regrouped(**values: Any) -> None:
+        as_given = dict(values)
         built = {
             name: group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
             for name, group in groups.items()
         }
-        command(**built, **values)
+        with invoked(command.__name__.replace("_", "-"), as_given):
+            command(**built, **values)
 
     regrouped.__dict__["__signature__"] = inspect.Signature(flat)
     regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

@@ -35,4 +35,7 @@ class LineupOptions:
                 raise InputError(f"--param {setting} is for {owner!r}, which is not a --method.")
             for name in [owner] if owner else params:
                 params[name].append(setting.removeprefix(f"{owner}."))
-        return [MethodOptions(name, own, self.crossfit, folds).build(name) for name, own in params.items()]
+        return [
+            MethodOptions(name, own, self.crossfit, folds).build(name, will_crossfit=True)
+            for name, own in params.items()
+        ]

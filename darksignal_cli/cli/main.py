@@ -15,6 +15,7 @@ from darksignal_cli.cli import commands
 from darksignal_cli.cli.flags import with_flags
 from darksignal_cli.cli.groups import with_option_groups
 from darksignal_cli.cli.help import CommandsByJob, OptionsByJob
+from darksignal_cli.cli.progress import notify
 from darksignal_cli.cli.session import Finished
 from darksignal_cli.cli.supervisor import BROKE, INTERRUPTED, supervise
 from darksignal_cli.errors import CorrectorError, InputError
@@ -69,10 +70,20 @@ def run(arguments: list[str]) -> int:
 def main() -> NoReturn:
     # Set before NumPy loads, this spares starting threads that no fit will use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _open_closed_streams()
     stream: Any = sys.stdout
     stream.reconfigure(errors="replace")
     named = re.search(r"--method[= ](\S+)", " ".join(sys.argv))
     supervise(lambda: run(sys.argv[1:]), f"The corrector {named[1]!r}" if named else "DarkSignal")
+
+
+def _open_closed_streams() -> None:
+    """Point them at /dev/null. Otherwise the next file opened would take their place, and receive what is printed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
 
 
 def _show_version(wanted: bool) -> None:
@@ -96,5 +107,5 @@ def _complain(error: Exception, status: int, preface: str = "") -> int:
     if os.environ.get("DARKSIGNAL_DEBUG"):
         traceback.print_exception(error)
     message = "".join(c if c.isprintable() or c == "\n" else "?" for c in with_flags(f"{preface}{error}"))
-    print(f"Error: {message}", file=sys.stderr)
+    notify(f"Error: {message}")
     return status

@@ -31,12 +31,17 @@ class MethodOptions:
     folds: Annotated[int | None, Option(metavar="N", help="Folds for cross-fitting. Default: 4.")] = None
     clip: Annotated[str | None, Option(metavar="LOW,HIGH", help="Limit the weights, in the mocks too.")] = None
 
-    def build(self, default: str) -> "ds.Method":
+    def build(self, default: str, *, will_crossfit: bool = False) -> "ds.Method":
+        """A command that `will_crossfit` of its own accord has a use for --folds alone."""
+        if self.folds is not None and not (self.crossfit or will_crossfit):
+            raise InputError("--folds would change nothing without --crossfit.")
         params = {}
         for setting in self.param or []:
             key, equals, value = setting.partition("=")
             if not equals:
                 raise InputError(f"--param takes KEY=VALUE, not {setting!r}.")
+            if key.strip() in params:
+                raise InputError(f"--param sets {key.strip()} twice.")
             params[key.strip()] = value.strip()
         folds = 4 if self.folds is None else self.folds
         return ds.Method(

@@ -9,7 +9,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.groups import given
-from darksignal_cli.cli.read_options import ReadOptions
+from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class PartOptions:
         str | None, Option(metavar="NAME,…", help="Columns of a map that each hold one redshift bin.")
     ] = None
 
-    def load(self, read: ReadOptions, data: Path | None, **more: Any) -> "Samples":
+    def load(self, read: InputOptions, data: Path | list[Path] | None, **more: Any) -> "Samples":
         return Samples(read.load_bins(data, **given(self), **more))
 
 

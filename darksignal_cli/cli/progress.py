@@ -1,5 +1,6 @@
 """Progress and notices on standard error: a bar on a terminal, and occasional lines in a log."""
 
+import os
 import sys
 import time
 from datetime import timedelta
@@ -7,6 +8,14 @@ from typing import Any
 
 FIRST_LINE_SECONDS = 5.0
 LONGEST_SILENCE_SECONDS = 300.0
+
+
+def notify(message: str) -> None:
+    """A log that can no longer be written must not end the run, nor change its exit status."""
+    try:
+        print(message, file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 class Display:
@@ -23,13 +32,10 @@ class Display:
         if sys.stderr.isatty():
             self._draw(label, done, total, left)
         elif done == 0:
-            self.notify(f"{label}: {total} tasks")
+            notify(f"{label}: {total} tasks")
         elif done < total and now >= self._next_line:
             self._next_line = now + min(elapsed, LONGEST_SILENCE_SECONDS)
-            self.notify(f"{label}: {done} of {total} tasks, {left}")
-
-    def notify(self, message: str) -> None:
-        print(message, file=sys.stderr)
+            notify(f"{label}: {done} of {total} tasks, {left}")
 
     def close(self) -> None:
         if self._bars is not None:

@@ -1,5 +1,6 @@
 """One run of a command: its progress bars, its outputs and its exit status."""
 
+import io
 import json
 import logging
 import os
@@ -15,7 +16,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.flags import with_flags
-from darksignal_cli.cli.progress import Display
+from darksignal_cli.cli.progress import Display, notify
 from darksignal_cli.errors import InputError
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ class Session:
             scheduler=options.scheduler,
             checkpoints=options.checkpoint_folder,
             fresh=options.fresh,
-            notify=display.notify,
+            notify=notify,
         )
         runner = self.resources.enter_context(opening)
         # With workers, this process would sit on the memory of its few fits for the whole run.
@@ -144,25 +145,38 @@ class Session:
     def finish(self, content: Mapping[str, Any], document: "Document", status: int | None = None) -> NoReturn:
         from rich.console import Console
 
+        from darksignal_cli.cli.advice import with_commands
         from darksignal_cli.io.write.atomic import write_text
         from darksignal_cli.reports.terminal import show
 
         self.display.close()
-        content, document = with_flags(content), with_flags(document)
+        content, document = map(with_flags, with_commands(content, document, self.outputs))
         self._write_reports(content, document)
         if document.verdict == "INCONCLUSIVE" and self.reporting.allow_inconclusive:
             status = 0
         text = json.dumps(content, indent=2, allow_nan=False) + "\n"
-        if self.options.json_path == "-":
-            self.stdout.write(text)
-        else:
+        if self.options.json_path != "-":
             if self.options.json_path:
                 write_text(Path(self.options.json_path), text)
-            show(document, Console(file=self.stdout, width=None if self.stdout.isatty() else 120), self.options.verbose)
-        self.stdout.flush()
+            page, on_terminal = io.StringIO(), self.stdout.isatty()
+            console = Console(file=page, force_terminal=on_terminal or None, width=None if on_terminal else 120)
+            show(document, console, self.options.verbose)
+            text = page.getvalue()
+        self._print(text)
         # Only now, with every output written, are the checkpoints of no more use.
         self.resources.close()
         raise Finished(STATUS[document.verdict] if status is None else status)
+
+    def _print(self, text: str) -> None:
+        try:
+            self.stdout.write(text)
+            self.stdout.flush()
+        except OSError as error:
+            # What is left in the buffer would fail again as the stream closes.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stdout.fileno())
+            # A reader such as `head` has all that it wants, and the exit status still carries the verdict.
+            if not isinstance(error, BrokenPipeError):
+                raise InputError(f"Standard output cannot be written: {error.strerror}.") from None
 
     def _write_reports(self, content: Mapping[str, Any], document: "Document") -> None:
         from darksignal_cli.io.write.atomic import write_text

@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from darksignal_cli.cli.progress import notify
+
 BROKE = 4
 INTERRUPTED = 128 + signal.SIGINT
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -38,7 +40,7 @@ def supervise(command: Callable[[], int], suspect: str) -> NoReturn:
     reported = os.read(status_read, 2)
     if len(reported) == 1:
         how = f"signal {-ended}" if ended < 0 else f"status {ended}"
-        print(f"Error: {suspect} crashed or ran out of memory ({how}).", file=sys.stderr)
+        notify(f"Error: {suspect} crashed or ran out of memory ({how}).")
     sys.exit(reported[0])
 
 

@@ -1,10 +1,12 @@
 """A corrector with its settings, and the checks around every call to it."""
 
+import inspect
 import os
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,12 @@ from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.methods.estimators import as_corrector
 from darksignal_cli.methods.folds import SCHEMES, Scheme, assign_folds, predict_out_of_fold
 from darksignal_cli.methods.parameters import checked_parameters, parameter_defaults
-from darksignal_cli.methods.registry import find_corrector, traits_of
+from darksignal_cli.methods.registry import find_corrector, module_named, traits_of, working_folder
+from darksignal_cli.methods.source import defining_module, digest_files, is_installed, source_files
+
+DEFAULT_FOLDS = 4
+# A prediction this many times the map's largest contrast, or 1, is an overflow or a marker for missing values.
+ABSURD_RATIO = 1e6
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Method:
     corrector: str | Callable[..., Any]
     params: Mapping[str, Any] = field(default_factory=dict)
     crossfit: Scheme | None = None
-    folds: int = 4
+    folds: int = DEFAULT_FOLDS
     clip: tuple[float, float] | None = None
     directory: str = field(default_factory=os.getcwd, repr=False)
 
@@ -65,6 +72,41 @@ class Method:
     def is_least_squares(self) -> bool:
         return self.traits.least_squares and self.crossfit is None and self.clip is None
 
+    @property
+    def is_installed(self) -> bool:
+        """Whether installed software and plain values decide its results, and no program or file of the user's."""
+        function, settings = self.function, self.params.values()
+        values = [each for value in settings for each in (value if isinstance(value, list | tuple) else [value])]
+        names_a_file = any(isinstance(each, str | os.PathLike) and os.path.exists(each) for each in values)
+        is_plain = inspect.isfunction(function) and (isinstance(self.corrector, str) or function is self.corrector)
+        return is_plain and all(map(is_installed, self._modules)) and not (names_a_file or self.name == "external")
+
+    @cached_property
+    def source_digest(self) -> str:
+        """Of the user's module or package that holds the corrector. It is empty for installed code."""
+        return digest_files(path for module in self._modules for path in source_files(module))
+
+    @property
+    def _modules(self) -> set[str]:
+        """The module that defines the corrector, and the one under which it was named."""
+        named = self.corrector
+        return {
+            defining_module(self.function),
+            module_named(named) if isinstance(named, str) else defining_module(named),
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"source_digest": self.source_digest}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A verdict on a mixture of two versions of a corrector would be a verdict on neither."""
+        vars(self).update(state)
+        if isinstance(self.corrector, str) and vars(self).pop("source_digest") != self.source_digest:
+            raise InputError(
+                f"A worker's {self.name!r} is not the version that this run began with. "
+                "It was edited meanwhile, or the worker has a copy of its own."
+            )
+
     def describe(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -93,7 +135,10 @@ class Method:
     def fit_model(self, survey: Survey) -> Any:
         """The model behind `correct`, where the corrector offers one and a single fit made the weights."""
         fit = self.traits.fit_model
-        return fit(survey, **self.params) if fit and not self.crossfit else None
+        if fit is None or self.crossfit:
+            return None
+        with self._guarded(survey, survey.footprint):
+            return fit(survey, **self.params)
 
     def predict(self, data: Survey | World, target: Footprint, seed: int) -> Array:
         """One checked call of the corrector."""
@@ -102,25 +147,30 @@ class Method:
             raise InputError(f"{self.name!r} is an oracle: it needs the truth, which only simulations have.")
         if self.traits.planar and not isinstance(target.geometry, Flat):
             raise InputError(f"{self.name!r} needs a flat grid, and these maps are on the sphere.")
-        # Mocks share these arrays, so a corrector that edited one would corrupt every later fit.
-        for array in (survey.values, survey.templates, survey.coverage, target.templates, target.coverage):
-            array.flags.writeable = False
-        try:
+        with self._guarded(survey, target):
             output = self.function(data if self.traits.oracle else survey, target, seed=seed, **self.params)
+        return self._checked(output, len(target), ABSURD_RATIO * np.abs(survey.values).max(initial=1))
+
+    @contextmanager
+    def _guarded(self, survey: Survey, target: Footprint) -> Iterator[None]:
+        """The corrector can neither edit the maps, which mocks share, nor move the process, and so its outputs."""
+        try:
+            with _read_only(survey, survey.footprint, target), chdir(working_folder(defining_module(self.function))):
+                yield
         except (InputError, CorrectorError):
             raise
         except (Exception, SystemExit) as error:
-            frame = traceback.extract_tb(error.__traceback__)[:2][-1]
+            frames = traceback.extract_tb(error.__traceback__)
+            frame = next((each for each in frames if each.filename != __file__), frames[-1])
             raise CorrectorError(
                 f"The corrector {self.name!r} raised {type(error).__name__}: {error} "
                 f"({os.path.basename(frame.filename)}, line {frame.lineno})"
             ) from error
-        return self._checked(output, len(target))
 
-    def _checked(self, output: Any, pixels: int) -> Array:
+    def _checked(self, output: Any, pixels: int, limit: float) -> Array:
         try:
             prediction: Array = np.ma.filled(np.ma.array(output, dtype=float, copy=True), np.nan)
-        except (TypeError, ValueError, RuntimeError):
+        except (TypeError, ValueError, RuntimeError, OverflowError):
             raise CorrectorError(
                 f"The corrector {self.name!r} returned a {type(output).__name__}, not an array of numbers."
             ) from None
@@ -131,11 +181,36 @@ class Method:
             raise CorrectorError(
                 f"The corrector {self.name!r} returned NaN or infinity in {bad:,} of {pixels:,} pixels."
             )
+        if bad := np.count_nonzero(np.abs(prediction) > limit):
+            raise CorrectorError(
+                f"The corrector {self.name!r} predicted a contamination as large as {np.abs(prediction).max():.3g}, "
+                f"and beyond {limit:.3g} in {bad:,} of {pixels:,} pixels. It must predict a density contrast."
+            )
         return prediction
+
+
+@contextmanager
+def _read_only(*holders: Survey | Footprint) -> Iterator[None]:
+    """Their arrays are read-only views meanwhile. They stay the same objects, so what is cached on them is kept."""
+    arrays = [
+        (vars(holder), name, value)
+        for holder in holders
+        for name, value in vars(holder).items()
+        if isinstance(value, np.ndarray) and value.flags.writeable
+    ]
+    for attributes, name, array in arrays:
+        attributes[name] = array.view()
+        attributes[name].flags.writeable = False
+    try:
+        yield
+    finally:
+        for attributes, name, array in arrays:
+            attributes[name] = array
 
 
 MethodLike = Method | str | Callable[..., Any]
 
 
-def as_method(method: MethodLike) -> Method:
+def as_method(method: MethodLike, *, will_crossfit: bool = False) -> Method:
+    """An experiment that `will_crossfit` of its own accord has a use for the folds of any method."""
     return method if isinstance(method, Method) else Method(method)

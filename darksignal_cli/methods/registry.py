@@ -3,8 +3,10 @@
 import difflib
 import importlib
 import inspect
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
@@ -16,6 +18,8 @@ from darksignal_cli.methods.estimators import as_corrector
 from darksignal_cli.methods.parameters import parameter_defaults
 
 ENTRY_POINT_GROUP = "darksignal.correctors"
+
+_moved_on_import: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -71,13 +75,35 @@ def find_corrector(name: str, directory: str) -> Callable[..., Any]:
     return _load_entry(matches[0])
 
 
+@cache
+def module_named(name: str) -> str:
+    """The module in which `find_corrector` looks for `name`."""
+    registered = [entry.module for entry in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name)]
+    return registered[0] if registered else name.rpartition(":" if ":" in name else ".")[0].removesuffix(".py")
+
+
+def working_folder(module: str) -> str:
+    """Where a module's correctors are called: here, unless it changed folder as it was imported."""
+    return _moved_on_import.get(module, os.curdir)
+
+
+@contextmanager
+def _importing(module: str) -> Iterator[None]:
+    """Undoes a change of folder, which would move every relative path of the run, and keeps it for the module."""
+    with chdir(before := os.getcwd()):
+        yield
+        if os.getcwd() != before:
+            _moved_on_import[module] = os.getcwd()
+
+
 def _source(entry: metadata.EntryPoint) -> str:
     return f"{entry.dist.name} {entry.dist.version} ({entry.value})" if entry.dist else entry.value
 
 
 def _load_entry(entry: metadata.EntryPoint) -> Callable[..., Any]:
     try:
-        function = as_corrector(entry.load())
+        with _importing(entry.module):
+            function = as_corrector(entry.load())
         inspect.signature(function)
     except (Exception, SystemExit) as error:
         raise CorrectorError(f"The corrector {entry.name!r} cannot be loaded: {error!r}") from error
@@ -91,7 +117,8 @@ def _import_function(name: str, directory: str) -> Callable[..., Any]:
         raise InputError(f"Method {name!r}: write module:function, and run from the module's folder.")
     sys.path.insert(0, directory)
     try:
-        module = importlib.import_module(module_name)
+        with _importing(module_name):
+            module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
             raise InputError(f"Method {name!r}: no module {module_name!r} is installed or in {directory}.") from None

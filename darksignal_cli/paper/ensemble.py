@@ -15,8 +15,8 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import Runner
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.survey_setup import Source, SurveySetup, survey_of
-from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.write.atomic import check_outputs
+from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.labels import by_label
 from darksignal_cli.methods.method import Method, MethodLike

@@ -1,13 +1,13 @@
 """Documents for the commands that serve a user's own corrector."""
 
-import shlex
 from collections.abc import Sequence
 
+from darksignal_cli.core.advice import Advice, Command, grade_method
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.experiments.conformance import Check
 from darksignal_cli.experiments.export import TASKS, Export
 from darksignal_cli.reports.document import Document, Notes, Table
-from darksignal_cli.reports.measurements import GRADE_IT, input_notes
+from darksignal_cli.reports.measurements import input_notes
 
 
 def conformance_document(name: str, checks: Sequence[Check]) -> Document:
@@ -17,7 +17,7 @@ def conformance_document(name: str, checks: Sequence[Check]) -> Document:
         f"{name} {outcome} the corrector interface.",
         [
             Table("Checks", ["Check", "On", "Result"], [(each.name, each.on, each.problem or "ok") for each in checks]),
-            Notes("Not tested", [GRADE_IT]),
+            Notes("Not tested", [grade_method("Whether the method passes the gates.", name)]),
         ],
         Verdict.FAIL if failed else Verdict.PASS,
     )
@@ -27,7 +27,7 @@ def export_document(result: Export) -> Document:
     steps = [
         f"Run your pipeline on each folder in {result.folder / TASKS}, and have it write result.fits there.",
         f"Keep {result.folder / 'truth'} away from the pipeline.",
-        f"Run: darksignal grade {shlex.quote(str(result.folder))}",
+        Advice("Then grade the results.", Command("grade", {"folder": result.folder}, alone=True)),
     ]
     if result.first_look_tasks < result.tasks:
         steps.append(f"The first {result.first_look_tasks} tasks are enough to show a clear FAIL.")

@@ -7,6 +7,7 @@ from itertools import islice
 
 import pandas as pd
 
+from darksignal_cli.core.advice import Advice, Command, Needed
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.paper.study.run import Study
 from darksignal_cli.paper.study.scores import SAFE_CLEAN, SAFE_REMOVAL, MethodScore, Ranking
@@ -22,15 +23,15 @@ METHOD_CAPTION = (
 RUN_COLUMNS = ["Slice", "World", "Method", "Transfer", "Clean transfer", "Removal"]
 MAX_RUN_ROWS = 40
 RUN_CAPTION = f"Up to {MAX_RUN_ROWS} rows, at default settings. summary.csv has the rest."
-NOT_TESTED = "How a method behaves on your survey. Run: darksignal controls DATA --templates FILE --method NAME"
+YOUR_SURVEY = {"data": Needed("COUNTS"), "templates": Needed("TEMPLATES"), "method": Needed("NAME")}
+NOT_TESTED = Advice("How a method behaves on your survey.", Command("controls", YOUR_SURVEY, alone=True))
 
 
 def study_document(result: Study, figures: Sequence[str]) -> Document:
     verdicts = [(h.name, h.claim, h.verdict, h.paper, h.reason) for h in result.hypotheses if h.verdict != "not tested"]
     untested = ", ".join(h.name for h in result.hypotheses if h.verdict == "not tested")
-    lacking = (
-        [f"{untested}: the study lacks their slices or methods. Run: darksignal study standard"] if untested else []
-    )
+    standard = Command("study", {"config": "standard", "out": result.folder}, alone=True)
+    lacking = [Advice(f"{untested}: the study lacks their slices or methods.", standard)] if untested else []
     files = ", ".join(["runs.csv", "summary.csv", "scales.csv", "matched.csv", "selected.csv", "study.json", *figures])
     facts = [
         f"{result.new_runs:,} of the {result.runs:,} runs are new. All took {result.cpu_seconds:,.1f} CPU seconds.",

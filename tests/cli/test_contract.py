@@ -115,3 +115,13 @@ def test_users_names_stay_text(cli, small, tmp_path):
     assert ran.status == 0, ran.err
     assert odd.name in ran.out
     assert fits.getheader("w [1].fits", 1)["DSIN1"] == "data: [bold]it's \\xe9.fits"
+
+
+@pytest.mark.parametrize(
+    ("redirect", "status"), [(">&-", 3), (">&- 2>&- <&-", 3), ("2>&1 | true", 3), (">/dev/full", 2)]
+)
+def test_streams_that_cannot_be_written_never_turn_the_status_into_fail(tmp_path, redirect, status):
+    command = f"{sys.executable} -m darksignal_cli controls --size 16 --method linear --mocks 2 --jobs 1 --json o.json"
+    ran = subprocess.run(["bash", "-o", "pipefail", "-c", f"{command} {redirect}"], cwd=tmp_path, check=False)
+    assert ran.returncode == status
+    assert json.loads((tmp_path / "o.json").read_text())["verdict"] == "INCONCLUSIVE"

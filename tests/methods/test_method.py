@@ -34,6 +34,8 @@ def test_the_simplest_corrector_works_from_the_working_directory(process, small,
         ("return train.values[:-1]", "shape"),
         ("return train.values[:, None]", "shape"),
         ("return None", "returned None"),
+        ("return train.values * 0 + 1e308", "as large as 1e+308"),
+        ("return train.values * 0 - 1e30", "as large as 1e+30"),
         ("return 'weights'", "not an array"),
         ("train.values[0] = 0", "read-only"),
         ("return target.values", "AttributeError"),
@@ -66,6 +68,8 @@ def test_a_corrector_that_kills_its_process_is_no_verdict(process, tmp_path, job
         (["--method", "gbm", "--param", "trees=-1"], "greater than"),
         (["--param", "trees"], "KEY=VALUE"),
         (["--clip", "2,1"], "LOW ≤ 1 ≤ HIGH"),
+        (["--folds", "3"], "without --crossfit"),
+        (["--method", "gbm", "--param", "trees=5", "--param", "trees=6"], "twice"),
         (["--rho", "1.5"], "between 0 and 1"),
         (["--density", "5"], "applies to your maps"),
     ],
@@ -109,3 +113,43 @@ def test_installing_the_example_adds_a_method_and_a_broken_plugin_hides_none(pro
     assert found["example-ridge"]["parameters"] == {"alpha": 1.0}
     assert "missing" in found["broken"]["error"]
     assert process("controls", "--method", "example-ridge", "--mocks", 8, "--jobs", 1, env=env).status == 0
+
+
+MOVING = """
+import os
+
+os.chdir("sub")
+
+def fit(train, target, *, seed):
+    assert open("w.fits").read() == "precious"
+    os.chdir("deeper")
+    return 0 * target.weights
+"""
+
+
+def test_a_corrector_that_changes_folder_moves_no_output(cli, tmp_path):
+    (tmp_path / "sub/deeper").mkdir(parents=True)
+    (tmp_path / "sub/w.fits").write_text("precious")
+    (tmp_path / "moving.py").write_text(MOVING)
+    assert cli("correct", "--size", 16, "--method", "moving:fit", "--out", "w.fits").status == 0
+    ds.correct(ds.FlatWorld(size=16), "moving:fit").write("api.fits")
+    on_workers = cli("inject", "--size", 16, "--mocks", 4, "--method", "moving:fit", "--jobs", 2, "--json", "out.json")
+    assert on_workers.status == 0, on_workers.err
+    written = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.suffix in (".fits", ".json")}
+    assert written == {"w.fits", "api.fits", "out.json", "sub/w.fits"}
+    assert (tmp_path / "sub/w.fits").read_text() == "precious"
+
+
+def test_a_corrector_gets_read_only_views_and_the_callers_arrays_stay_writeable():
+    drawn = ds.FlatWorld(size=16).draw(0).survey
+    arrays = [array.copy() for array in (drawn.templates, drawn.coverage, drawn.values)]
+    footprint = ds.Footprint(drawn.geometry, arrays[0], drawn.template_names, arrays[1])
+    survey = ds.Survey(footprint, arrays[2], False)
+
+    def spy(train, target, *, seed):
+        assert target is train.footprint is footprint
+        assert not any(each.flags.writeable for each in (train.values, train.templates, train.weights))
+        return 0 * train.values
+
+    ds.Method(spy).correct(survey, 0)
+    assert all(each.flags.writeable for each in arrays)

@@ -2,7 +2,7 @@
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions, Mocks
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import Blind, Report, RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
 
@@ -10,7 +10,7 @@ from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, 
 def crossfit(
     *,
     data: Data = None,
-    read: ReadOptions,
+    read: InputOptions,
     method: MethodOptions,
     mocks: Mocks = 8,
     sky: SkyOptions,
@@ -28,7 +28,7 @@ def crossfit(
     from darksignal_cli.reports.measurements import crossfit_document
 
     with session(run, reporting=report) as running:
-        chosen, inputs = method.build("gbm"), read.load(data)
+        chosen, inputs = method.build("gbm", will_crossfit=True), read.load(data)
         source, assume = choose_source(inputs, sky, flat, truth, rho=rho)
         running.protect(inputs, sky.cl)
         result = ds.crossfit(

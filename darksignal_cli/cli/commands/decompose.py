@@ -7,7 +7,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions, Mocks
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import (
     ContaminationOptions,
@@ -25,7 +25,7 @@ def decompose(
     corrected: Annotated[
         Path | None, Option(metavar="FILE", help="The stored world as corrected elsewhere: a contrast, or WEIGHT.")
     ] = None,
-    read: ReadOptions,
+    read: InputOptions,
     method: MethodOptions,
     mocks: Mocks = 16,
     sky: SkyOptions,

@@ -7,7 +7,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import Mocks
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_source
 
@@ -19,7 +19,7 @@ def export(
     mocks: Mocks = 64,
     gates: Annotated[Literal["default", "paper"], Option(help="Whose controls to draw.")] = "default",
     format: Annotated[Literal["fits", "csv", "parquet"], Option(help="Of the tables in each task.")] = "fits",
-    read: ReadOptions,
+    read: InputOptions,
     sky: SkyOptions,
     flat: FlatOptions,
     run: RunOptions,

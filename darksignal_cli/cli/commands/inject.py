@@ -6,7 +6,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions, Mocks
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import (
     ContaminationOptions,
@@ -21,7 +21,7 @@ def inject(
     *,
     data: Data = None,
     rho: Annotated[float, Option(help="ρ² of the injected variance lies in the templates' span.")] = 0.3,
-    read: ReadOptions,
+    read: InputOptions,
     method: MethodOptions,
     mocks: Mocks = 8,
     sky: SkyOptions,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import darksignal_cli as ds
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
 
@@ -15,7 +15,7 @@ def simulate(
     *,
     data: Data = None,
     out: Annotated[Path, Option(metavar="FILE", help="The FITS file to write.")],
-    read: ReadOptions,
+    read: InputOptions,
     sky: SkyOptions,
     flat: FlatOptions,
     truth: ContaminationOptions,

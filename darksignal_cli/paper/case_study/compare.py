@@ -16,8 +16,8 @@ from darksignal_cli.experiments.inject import BandTransfer, inject
 from darksignal_cli.geometry.bands import Band, log_bands
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.survey_setup import Source, SurveySetup, check_mocks
-from darksignal_cli.io.formats.fits import write_fits
 from darksignal_cli.io.write.atomic import check_outputs
+from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.labels import by_label
 from darksignal_cli.methods.method import Method, MethodLike

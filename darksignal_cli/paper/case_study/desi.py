@@ -10,8 +10,8 @@ from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.assemble import MIN_PIXELS_PER_TEMPLATE
 from darksignal_cli.io.load import load
+from darksignal_cli.io.load.assemble import MIN_PIXELS_PER_TEMPLATE
 
 TEMPLATES = (
     "STARDENS",
