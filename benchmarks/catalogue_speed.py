@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.formats.fits import write_fits
+from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.rows import write_rows
 
 CHUNK = 500_000

@@ -7,8 +7,8 @@ import numpy as np
 
 import darksignal_cli as ds
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.formats.fits import healpix_cards
 from darksignal_cli.io.write.atomic import new_folder
+from darksignal_cli.io.write.fits import healpix_cards
 from darksignal_cli.io.write.rows import write_rows
 from darksignal_cli.mocks.fields import GaussianField
 

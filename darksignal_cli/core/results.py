@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from darksignal_cli.core.advice import Advice
 from darksignal_cli.core.inputs import InputFile
 
 SCHEMA_VERSION = 1
@@ -84,5 +85,5 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, str | Path):
-        return str(value)
+        return value if isinstance(value, Advice) else str(value)
     return value if value is None or isinstance(value, int) else repr(value)

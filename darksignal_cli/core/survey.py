@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from darksignal_cli.core.span import Span
+from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry, Index
 
 
@@ -22,6 +23,13 @@ class Footprint:
     template_names: tuple[str, ...]
     coverage: Array
     noise_scale: Array | None = None
+
+    def __post_init__(self) -> None:
+        pixels = len(self.geometry.pixels)
+        _check_shape("templates", self.templates, (pixels, len(self.template_names)))
+        _check_shape("coverage", self.coverage, (pixels,))
+        if self.noise_scale is not None:
+            _check_shape("noise_scale", self.noise_scale, (pixels,))
 
     def __len__(self) -> int:
         return len(self.coverage)
@@ -71,8 +79,12 @@ class Survey:
     multiplicative: bool
     density: float | None = None
 
+    def __post_init__(self) -> None:
+        _check_shape("values", self.values, (len(self.footprint),))
+
     @classmethod
     def from_counts(cls, footprint: Footprint, counts: Array, *, poisson: bool = True) -> Self:
+        _check_shape("counts", counts, (len(footprint),))
         density = float(counts.sum() / footprint.coverage.sum())
         return cls(footprint, counts / (density * footprint.coverage) - 1, True, density if poisson else None)
 
@@ -127,3 +139,8 @@ class World:
     def ideal_prediction(self) -> Array:
         """What a perfect corrector would return."""
         return self.contamination if self.selection is None else self.selection - 1
+
+
+def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
+    if np.shape(array) != shape:
+        raise InputError(f"The {name} have shape {np.shape(array)}, and this footprint needs {shape}.")

@@ -17,8 +17,8 @@ from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.grading.region_means import NormalisationCost, normalisation_cost
 from darksignal_cli.grading.regions import correct_each_region, undivided
 from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, Source, SurveySetup, survey_of
-from darksignal_cli.io.weights import write_correction
 from darksignal_cli.io.write.atomic import check_outputs
+from darksignal_cli.io.write.correction import write_correction
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.method import MethodLike, as_method
 from darksignal_cli.methods.whitened.explain import Explanation, explain
@@ -71,7 +71,7 @@ class Corrected(Result):
             labels[rows], cards[f"DSREG{number}"] = number, name
         extra: dict[str, Array] = {"REGION": labels} if self.regions else {}
         if self.model:
-            extra |= self.model.maps(dict(zip(self.survey.template_names, self.survey.templates.T, strict=True)))
+            extra |= self.model.maps_on(self.survey.footprint)
             extra = {name: values for name, values in extra.items() if name.endswith("_ERR")}
         write_correction(Path(path), self.survey, self.correction, self.least_squares, cards, extra)
 
@@ -87,7 +87,7 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
         survey = survey_of(observation)
         method.check_applies_to(survey)
         if model := None if divided else method.fit_model(survey):
-            correction = apply_prediction(survey, model.predict(survey.templates), method.clip)
+            correction = apply_prediction(survey, model.predict_on(survey.footprint), method.clip)
         else:
             correction = correct_each_region(divided, method, seed) if divided else method.correct(observation, seed)
     weights, files = correction.weights, setup.inputs.files if setup.inputs else ()

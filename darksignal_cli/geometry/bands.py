@@ -25,7 +25,9 @@ class Band:
 
 def gate_bands(geometry: Geometry, lmin: int | None = None, lmax: int | None = None) -> tuple[Band, ...]:
     """The broad bands in which verdicts are decided, over lmin ≤ scale ≤ lmax."""
-    low = max(geometry.min_scale, lmin or 0)
+    if lmin is not None and lmin < geometry.min_scale:
+        raise InputError(f"No gate covers scales below {geometry.min_scale}, so `lmin` cannot be {lmin}.")
+    low = lmin or geometry.min_scale
     high = min(geometry.max_scale, geometry.max_scale if lmax is None else lmax) + 1
     # An edge on the last scale itself would leave a band one multipole wide.
     edges = [low, *(edge for edge in GATE_EDGES if low < edge < high - 1), high]
@@ -74,11 +76,13 @@ def band_means(geometry: Geometry, bands: Sequence[Band], per_mode: Array) -> Ar
     return np.stack([per_mode[..., start:stop].mean(axis=-1) for start, stop in band_slices(geometry, bands)], axis=-1)
 
 
-def weighted_modes(geometry: Geometry, coverage: Array, maps: Sequence[Array] | Array) -> Array:
+def weighted_modes(
+    geometry: Geometry, coverage: Array, maps: Sequence[Array] | Array, below: int | None = None
+) -> Array:
     """Modes of maps less their weighted mean, times coverage, scaled so that their square estimates power."""
     stack = np.asarray(maps)
     centred = stack - (stack @ coverage / coverage.sum())[:, None]
-    return geometry.modes(centred * (coverage / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))))
+    return geometry.modes(centred * (coverage / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))), below)
 
 
 def cross_power(geometry: Geometry, bands: Sequence[Band], modes: Array) -> Array:

@@ -77,8 +77,14 @@ class Geometry(Protocol):
 
     def power_from(self, correlation: Array) -> Array: ...
 
-    def modes(self, maps: Array) -> Array:
-        """Real orthonormal harmonic coefficients of each row, with zeros outside the footprint."""
+    def modes(self, maps: Array, below: int | None = None) -> Array:
+        """Real orthonormal harmonic coefficients of each row, with zeros outside the footprint.
+
+        `below` keeps only the leading columns, whose scales lie below it. On the sphere that is far cheaper.
+        """
+
+    def maps_from(self, modes: Array) -> Array:
+        """The map Σ aₘ·Yₘ of each row of leading coefficients: the inverse of `modes` on a whole sky."""
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
         """The correlation of a mode of each scale (columns), averaged over each ring of separation (rows).

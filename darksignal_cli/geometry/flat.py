@@ -81,10 +81,16 @@ class Flat:
     def power_from(self, correlation: Array) -> Array:
         return np.fft.fft2(correlation).real.ravel()
 
-    def modes(self, maps: Array) -> Array:
+    def modes(self, maps: Array, below: int | None = None) -> Array:
         images = np.zeros((len(maps), *self._box))
         images[:, *self._cells] = maps
-        return _hartley(images).reshape(len(maps), -1)[:, self._mode_order]
+        stop = None if below is None else np.searchsorted(self.mode_scales, below)
+        return _hartley(images).reshape(len(maps), -1)[:, self._mode_order[:stop]]
+
+    def maps_from(self, modes: Array) -> Array:
+        images = np.zeros((len(modes), len(self.scales)))
+        images[:, self._mode_order[: modes.shape[1]]] = modes
+        return _hartley(images.reshape(-1, *self._box))[:, *self._cells]
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
         from scipy.special import j1

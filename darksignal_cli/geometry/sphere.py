@@ -1,7 +1,8 @@
 """HEALPix footprints. This is the only module that runs spherical harmonic transforms."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from math import isqrt
 from typing import Any, Self
 
 import ducc0
@@ -84,13 +85,22 @@ class Sphere:
         alm = ducc0.sht.analysis_2d(map=correlation[None, :, None], **self._zonal)
         return alm[0].real / self._legendre_norm
 
-    def modes(self, maps: Array) -> Array:
+    def modes(self, maps: Array, below: int | None = None) -> Array:
         rings, slots, length = self._rings
+        lmax = self.max_scale if below is None else min(below - 1, self.max_scale)
         padded = np.zeros((len(maps), 1, length))
         padded[:, 0, slots] = maps
-        alm = ducc0.sht.adjoint_synthesis(map=padded, lmax=self.max_scale, spin=0, **rings)[:, 0]
-        order, norm = self._real_modes
-        return np.take(alm.view(float), order, axis=1) * norm
+        alm = ducc0.sht.adjoint_synthesis(map=padded, lmax=lmax, spin=0, **rings)[:, 0]
+        order, norm = _real_modes(lmax)
+        return np.take(alm.view(float), order, axis=1) * (self.pixel_area * norm)
+
+    def maps_from(self, modes: Array) -> Array:
+        rings, slots, _ = self._rings
+        lmax = isqrt(modes.shape[1]) - 1
+        order, norm = _real_modes(lmax)
+        alm = np.zeros((len(modes), 1, (lmax + 1) * (lmax + 2)))
+        alm[:, 0, order] = modes / norm
+        return ducc0.sht.synthesis(alm=alm.view(complex), lmax=lmax, spin=0, **rings)[:, 0, slots]
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
         ell, cosines = scales.astype(int), np.cos(edges)
@@ -113,16 +123,6 @@ class Sphere:
         rings = {key: values[used] for key, values in info.items()} | {"ringstart": packed.astype(np.uint64)}
         return rings, packed[position] + self.pixels - starts[ring], int(lengths.sum())
 
-    @cached_property
-    def _real_modes(self) -> tuple[Index, Array]:
-        """Where the 2ℓ + 1 real coefficients of each ℓ lie in the a_ℓm, and their normalisation."""
-        ell = np.repeat(_multipoles(self.max_scale), 2)
-        slot = np.arange(len(ell))
-        zonal = slot < 2 * (self.max_scale + 1)
-        order = slot[~zonal | (slot % 2 == 0)]
-        order = order[np.argsort(ell[order], kind="stable")]
-        return order, self.pixel_area * np.where(zonal[order], 1.0, np.sqrt(2))
-
     @property
     def _legendre_norm(self) -> Array:
         return np.sqrt((2 * self.scales + 1) / (4 * np.pi))
@@ -132,6 +132,18 @@ class Sphere:
         return {"spin": 0, "lmax": 3 * self.nside - 1, "mmax": 0, "geometry": "GL"}
 
 
+@lru_cache(maxsize=8)
+def _real_modes(lmax: int) -> tuple[Index, Array]:
+    """Where the 2ℓ + 1 real coefficients of each ℓ lie in the a_ℓm, and their normalisation."""
+    ell = np.repeat(_multipoles(lmax), 2)
+    slot = np.arange(len(ell))
+    zonal = slot < 2 * (lmax + 1)
+    order = slot[~zonal | (slot % 2 == 0)]
+    order = order[np.argsort(ell[order], kind="stable")]
+    return order, np.where(zonal[order], 1.0, np.sqrt(2))
+
+
+@lru_cache(maxsize=8)
 def _multipoles(lmax: int) -> Index:
     """The ℓ of each a_ℓm, in the usual m-major order."""
     return np.concatenate([np.arange(m, lmax + 1) for m in range(lmax + 1)])

@@ -13,6 +13,8 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.statistics.jackknife import Jackknife
 
+CONFIG_OPTIONS = ("lmin", "lmax", "debiased", "allow_inconclusive")
+
 
 @dataclass(frozen=True)
 class Gates:
@@ -45,6 +47,9 @@ class Gates:
         except ValueError as error:
             raise InputError(f"{name} is not valid UTF-8 TOML: {error}.") from error
         table = settings.pop("gates") if isinstance(settings.get("gates"), dict) else {}
+        if "inputs" in settings:
+            # A config file, whose [gates] also holds options.
+            return cls.from_settings({k: v for k, v in table.items() if k not in CONFIG_OPTIONS}, str(name))
         return cls.from_settings(settings | table, str(name))
 
     @classmethod

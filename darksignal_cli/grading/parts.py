@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from darksignal_cli.core.advice import prefixed
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.errors import InputError
@@ -91,4 +92,6 @@ def _merged(parts: list[Part], lines: Callable[[Graded], Iterable[str]]) -> tupl
     for part in parts:
         for line in lines(part.result):
             owners.setdefault(line, []).append(part.name)
-    return tuple(line if len(names) == len(parts) else f"{', '.join(names)}: {line}" for line, names in owners.items())
+    return tuple(
+        line if len(names) == len(parts) else prefixed(f"{', '.join(names)}: ", line) for line, names in owners.items()
+    )

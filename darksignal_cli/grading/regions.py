@@ -9,8 +9,8 @@ from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.io.assemble import pixels_needed
-from darksignal_cli.io.templates import informative_templates
+from darksignal_cli.io.load.assemble import pixels_needed
+from darksignal_cli.io.load.templates import informative_templates
 from darksignal_cli.methods.method import Method
 
 

@@ -81,11 +81,9 @@ class SurveySetup:
     @cached_property
     def fitted_response(self) -> Array | None:
         """The response fitted to the user's data. No graded method has a say in it, so all meet the same mocks."""
-        if self.inputs is None or self.survey is None:
-            return None
-        if self.inputs.fitted_response is not None:
+        if self.inputs and self.inputs.fitted_response is not None:
             return self.inputs.fitted_response
-        return self.reference_fit.response
+        return None if self.survey is None else self.reference_fit.response
 
     @cached_property
     def reference_fit(self) -> ReferenceFit:

@@ -16,7 +16,9 @@ from darksignal_cli.statistics.jackknife import Jackknife
 
 def band_power(footprint: Footprint, bands: Sequence[Band], maps: Sequence[Array] | Array) -> Array:
     """Coverage-weighted cross-power of every pair of maps, with shape (bands, maps, maps)."""
-    return cross_power(footprint.geometry, bands, weighted_modes(footprint.geometry, footprint.coverage, maps))
+    return cross_power(
+        footprint.geometry, bands, weighted_modes(footprint.geometry, footprint.coverage, maps, bands[-1].high)
+    )
 
 
 @dataclass(frozen=True)

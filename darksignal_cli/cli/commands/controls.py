@@ -3,7 +3,7 @@
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
 from darksignal_cli.cli.parts import PartOptions
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
 from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_source
 
@@ -11,7 +11,7 @@ from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_sou
 def controls(
     *,
     data: Data = None,
-    read: ReadOptions,
+    read: InputOptions,
     parts: PartOptions,
     method: MethodOptions,
     gates: GateOptions,

@@ -8,7 +8,7 @@ from typer import Option
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions
 from darksignal_cli.cli.parts import PartOptions, write_corrections
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.read_options import Data, FitsOut, InputOptions
 from darksignal_cli.cli.session import Report, RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, choose_source, refuse_beside_data
 from darksignal_cli.errors import InputError
@@ -17,12 +17,12 @@ from darksignal_cli.errors import InputError
 def correct(
     *,
     data: Data = None,
-    out: Annotated[Path, Option(metavar="FILE", help="The FITS file to write.")],
+    out: FitsOut,
     save_model: Annotated[Path | None, Option(metavar="FILE", help="Save the fit as JSON, for evaluate.")] = None,
     object_weights: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a weight for each object of a catalogue.")
     ] = None,
-    read: ReadOptions,
+    read: InputOptions,
     parts: PartOptions,
     method: MethodOptions,
     flat: FlatOptions,

@@ -53,7 +53,7 @@ class ControlsPlan:
     paper: bool
 
     def controls(self) -> list[Control]:
-        selections = [each for each in SELECTIONS if each is not FITTED or self.setup.survey is not None]
+        selections = [each for each in SELECTIONS if each is not FITTED or self.setup.fitted_response is not None]
         return [ZERO, SPURIOUS, *([] if self.paper else selections), STRONG, ADVERSARIAL]
 
 
