@@ -1,0 +1,1 @@
+"""What an independent tracer of the same structure shows of weights and templates."""

@@ -1,0 +1,124 @@
+"""Cross-power with a tracer, and how far chance alone moves it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from darksignal_cli.geometry.bands import Band, band_means, band_slices, merged_bands, weighted_modes
+from darksignal_cli.geometry.base import Array, Geometry
+
+# A measured spectrum is averaged over bands of this relative width, and of at least this many modes.
+SMOOTHING_WIDTH = 0.25
+SMOOTHING_MODES = 16
+# The tracer's variance is measured in patches that each hold about this many of a band's modes.
+PATCH_MODES = 50
+MAX_PATCHES = 200
+
+
+def smooth_power(geometry: Geometry, modes: Array) -> Array:
+    """The power of one map at each of its modes, interpolated in logarithms between narrow bands."""
+    steps = np.log(geometry.max_scale + 1) / np.log1p(SMOOTHING_WIDTH)
+    edges = np.unique(np.geomspace(1, geometry.max_scale + 1, round(steps) + 1).round()).astype(int)
+    bands = merged_bands(geometry, edges.tolist(), SMOOTHING_MODES)
+    centres, power = band_means(geometry, bands, np.array([geometry.mode_scales, modes**2]))
+    return np.exp(np.interp(np.log1p(geometry.mode_scales), np.log1p(centres), np.log(power + 1e-300)))
+
+
+@dataclass(frozen=True, eq=False)
+class TracerCross:
+    """X_b(x) = Σ_{m ∈ b} x_m·κ_m, over the pseudo-modes of a map x and the tracer κ, each times the joint `mask`.
+
+    X is linear in κ: X_b(x) = Σ_ℓm g_ℓm·κ_ℓm, where g is x masked, cut to the band, and masked again. Over tracers that
+    know nothing of x, and have the measured spectrum C_ℓ, its covariance is therefore Σ_ℓm g_ℓm·g′_ℓm·C_ℓ. That is what
+    infinitely many drawn tracers would give, so it holds for any x, however steep its spectrum or long its tails.
+    """
+
+    geometry: Geometry
+    mask: Array
+    bands: Sequence[Band]
+    tracer: Array
+    """Its modes."""
+    foregrounds: Array | None = None
+    """The modes of maps that are projected out of every x, band by band, with axes (map, mode)."""
+
+    @classmethod
+    def of(cls, geometry: Geometry, mask: Array, bands: Sequence[Band], tracer: Array) -> Self:
+        return cls(geometry, mask, bands, weighted_modes(geometry, mask, [tracer])[0])
+
+    def without(self, foregrounds: Array) -> Self:
+        """The same, blind to whatever follows these maps, which have axes (map, pixel)."""
+        modes = self.modes(foregrounds)
+        return replace(self, foregrounds=modes / (np.linalg.norm(modes, axis=1, keepdims=True) + 1e-300))
+
+    def modes(self, maps: Sequence[Array] | Array) -> Array:
+        return weighted_modes(self.geometry, self.mask, maps)
+
+    def sums(self, modes: Array) -> Array:
+        """X_b of the map with these modes, by band."""
+        return self._by_band(modes) @ self.tracer
+
+    def scatter(self, modes: Array) -> Array:
+        """G, with axes (band, mode), such that chance gives X_a(x) and X_b(y) the covariance G(x)_a · G(y)_b."""
+        in_bands = self.geometry.maps_from(self._by_band(modes))
+        return self.modes(in_bands * self._local_amplitude) * np.sqrt(self.tracer_power)
+
+    @cached_property
+    def tracer_power(self) -> Array:
+        return smooth_power(self.geometry, self.tracer)
+
+    @cached_property
+    def _local_amplitude(self) -> Array:
+        """The tracer's rms about each pixel over its rms everywhere, with axes (band, pixel).
+
+        A real tracer is noisier in some parts of the sky, and those may be where a template has its structure. The
+        patches' departures from 1 are shrunk by the share that chance explains (James & Stein 1961).
+        """
+        in_bands = self.geometry.maps_from(replace(self, foregrounds=None)._by_band(self.tracer))
+        amplitudes = []
+        for band, values in zip(self.bands, in_bands, strict=True):
+            patch = self.geometry.blocks(int(np.clip(band.modes / PATCH_MODES, 1, MAX_PATCHES)))
+            area, power = (np.bincount(patch, self.mask**2 * each) for each in (self.mask**2, values**2))
+            share, seen = area / area.sum(), area > 0
+            excess = np.divide(power / power.sum(), share, out=np.ones_like(share), where=seen) - 1
+            chance = 2 / np.maximum(share * band.modes, 1e-300)
+            real = max(share @ excess**2 - 2 * np.count_nonzero(seen) / band.modes, 0.0)
+            amplitudes.append(np.sqrt(1 + excess * real / (real + chance))[patch])
+        return np.array(amplitudes)
+
+    def _by_band(self, modes: Array) -> Array:
+        """One row for each band, that is zero outside it."""
+        rows = np.zeros((len(self.bands), len(modes)))
+        for row, (start, stop) in zip(rows, band_slices(self.geometry, self.bands), strict=True):
+            row[start:stop] = modes[start:stop]
+            if self.foregrounds is not None:
+                columns = self.foregrounds[:, start:stop].T
+                row[start:stop] -= columns @ np.linalg.lstsq(columns, modes[start:stop])[0]
+        return rows
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """N/D, where `covariance` is that of (N, D)."""
+
+    numerator: float
+    denominator: float
+    covariance: Array
+
+    @property
+    def value(self) -> float:
+        return self.numerator / self.denominator if self.denominator else np.nan
+
+    def limits(self, sigmas: float) -> tuple[float, float]:
+        """The e for which N − e·D is within `sigmas` of zero (Fieller 1954); unbounded unless D is that far from zero.
+
+        Unlike a propagated error, this stays exact where D is noisy, or shares its noise with N.
+        """
+        pair = np.array([self.numerator, self.denominator])
+        (c, b), (_, a) = np.outer(pair, pair) - sigmas**2 * self.covariance
+        if a <= 0:
+            return -np.inf, np.inf
+        root = np.sqrt(max(b**2 - a * c, 0.0))
+        return float((b - root) / a), float((b + root) / a)
