@@ -4,7 +4,7 @@ import glob
 import os
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from importlib import import_module
 from itertools import count, pairwise
@@ -16,6 +16,7 @@ import typer
 from darksignal_cli.cli import commands
 from darksignal_cli.cli.groups import flag, with_option_groups
 from darksignal_cli.cli.invocation import Invocation, current
+from darksignal_cli.cli.world_options import FlatOptions
 from darksignal_cli.core.advice import RUN, Advice, Command, Needed, NewFile
 from darksignal_cli.io.options import BY_FILE, ReadOptions
 from darksignal_cli.io.sources import expand
@@ -77,13 +78,14 @@ class Adviser:
         for command in advice.commands:
             taken = _parameters(command.name)
             options = self._changed({} if command.alone else given, command)
+            options |= {name: files[value] for name, value in options.items() if isinstance(value, NewFile)}
             remarks += [
                 f"{command.name} takes no {flag(name)}, {remedy}."
                 for name, remedy in NOT_TAKEN.items()
                 if options.get(name) and name not in taken and command.name != "correct"
             ]
             unknown += [value for value in options.values() if isinstance(value, Needed)]
-            for each in _by_bin(options, taken, files):
+            for each in _by_bin(options, command.changes, taken):
                 # A verdict other than PASS is no reason to skip the next bin's.
                 script += shlex.join(_words(command.name, each, taken)) + ("; " if "gates" in taken else " && ")
         script = script.removesuffix("; ").removesuffix(" && ")
@@ -113,6 +115,8 @@ class Adviser:
             for name, value in command.changes.items()
         }
         dropped = [] if command.name == self.invocation.command else list(OWN_TO_A_COMMAND)
+        if "data" in changes:
+            dropped += [each.name for each in fields(FlatOptions)]
         for name, described in DESCRIBING.items():
             dropped += described if name in given and changes.get(name, given[name]) != given[name] else ()
         if "exclude_templates" in changes:
@@ -140,22 +144,20 @@ def _parameters(name: str) -> dict[str, Any]:
     return {str(each.name): each for each in typer.main.get_command(app).params}
 
 
-def _by_bin(options: Options, taken: Mapping[str, Any], files: Mapping[NewFile, str]) -> list[Options]:
-    """One command for all the bins where it takes several, and reads no file that was written for each."""
+def _by_bin(options: Options, changes: Mapping[str, Any], taken: Mapping[str, Any]) -> list[Options]:
+    """One command for all the bins where it takes several, and reads no file that `correct` wrote for each."""
     reading = ReadOptions(**{name: options[name] for name in BINS if name in options})
     bins: dict[str, Options] = {name: {"data_column": name} for name in reading.bin_columns}
     bins |= {f"z{low:g}-{high:g}": {"zbins": f"{low!r},{high!r}"} for low, high in pairwise(reading.zbins)}
-    new = {name: files[value] for name, value in options.items() if isinstance(value, NewFile)}
-    if not bins or ("bin_columns" in taken and "weights" not in new):
-        return [options | new]
-    shared = {name: value for name, value in (options | new).items() if name not in BINS}
-    own_files = [name for name in ("weights", "out") if name in new and len(bins) > 1]
-    old_weights = reading.bin_columns and "weights" in options and "weights" not in new
+    if not bins or ("bin_columns" in taken and "weights" not in changes):
+        return [options]
+    own_files = [name for name in ("weights", "out") if name in changes and len(bins) > 1]
+    weights_by_column = reading.bin_columns and "weights" in options and "weights" not in changes
     return [
-        shared
+        {name: value for name, value in options.items() if name not in BINS}
         | chosen
-        | {name: f".{label}".join(os.path.splitext(new[name])) for name in own_files}
-        | ({"column": label} if old_weights else {})
+        | {name: f".{label}".join(os.path.splitext(options[name])) for name in own_files}
+        | ({"column": label} if weights_by_column else {})
         for label, chosen in bins.items()
     ]
 

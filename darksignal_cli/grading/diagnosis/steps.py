@@ -1,0 +1,102 @@
+"""A step in density across a line on the sky, told apart from a dipole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from darksignal_cli.core.results import NOT_IN_JSON
+from darksignal_cli.core.span import Span
+from darksignal_cli.core.survey import Footprint
+from darksignal_cli.geometry.base import Array, Flags
+from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.grading.diagnosis.chance import Chance
+from darksignal_cli.io.frames import rotated
+from darksignal_cli.io.load.regions import DESI_NORTH
+
+LATITUDES = {"G": "Galactic latitude", "C": "declination", "E": "ecliptic latitude", None: "latitude"}
+# Four lines are named in advance, and the rest are picked from hundreds. Either way chance passes for a step in
+# under 0.3% of skies; benchmarks/advice.py counts them.
+NAMED_SIGMAS = 3.5
+SEARCHED_SIGMAS = 4.5
+SEARCH_DEGREES = 0.25
+# A named line is preferred to a searched one that explains the map hardly better.
+NAMED_PREFERENCE = 1.25
+# A smaller side is no region to fit apart.
+MIN_SIDE = 0.05
+# Where templates and a dipole reproduce all but this share of a step's variance, nothing is left to test.
+MIN_UNTRACED = 0.01
+LARGE_SCALES = 10
+
+
+@dataclass(frozen=True)
+class Step:
+    where: str
+    size: float
+    """The density contrast on the side named, less that on the other."""
+    error: float
+    significant: bool
+    regions: str | None
+    """The value of the option `regions` that divides the sky there, if there is one."""
+    side: Flags = field(metadata=NOT_IN_JSON, repr=False)
+
+
+def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[Step, ...]:
+    """Fit δ = m + T·a + D·n + A·s by least squares, for each side s in turn. The step that explains most is first.
+
+    The dipole D is free, so a real one is not taken for a step. The error on A is that of chance, raised by any power
+    that the map still has at ℓ < 10 beyond the model's: a step must stand out from the map's own large scales.
+    Only the first can be `significant`, since one step mimics those near it.
+    """
+    geometry = footprint.geometry
+    if not isinstance(geometry, Sphere):
+        return ()
+    span = Span.of(np.column_stack([footprint.templates, geometry.positions]), footprint.coverage)
+    residual = span.centre(contrast) - span.project(contrast)
+    found = []
+    for where, regions, side, named in _candidates(geometry, span, residual):
+        untraced = span.centre(1.0 * side) - span.project(1.0 * side)
+        share, variance = span.coverage @ side, span.variance(untraced)
+        if min(share, 1 - share) < MIN_SIDE or variance < MIN_UNTRACED * share * (1 - share):
+            continue
+        lever = span.coverage * untraced / variance
+        size = float(lever @ residual)
+        excess = chance.band_excess(residual - size * untraced, footprint.coverage, LARGE_SCALES)
+        error = float(np.sqrt(chance.covariance([lever])[0, 0] * max(excess, 1)))
+        significant = abs(size) > error * (NAMED_SIGMAS if named else SEARCHED_SIGMAS)
+        if named or significant:
+            rank = significant, size**2 * variance * (NAMED_PREFERENCE if named else 1)
+            found.append((rank, where, size, error, regions, side))
+    found.sort(key=lambda each: each[0], reverse=True)
+    return tuple(
+        Step(where, size, error, rank[0] and not place, regions, side)
+        for place, (rank, where, size, error, regions, side) in enumerate(found)
+    )
+
+
+def _candidates(geometry: Sphere, span: Span, residual: Array) -> Iterator[tuple[str, str | None, Flags, bool]]:
+    """Each line's description, its value of `regions`, its northern side, and whether it was named in advance."""
+    frames = ("G", "C", "E") if geometry.frame else (None,)
+    latitudes = {
+        frame: np.degrees(np.arcsin(rotated(geometry.positions, geometry.frame, frame)[:, 2].clip(-1, 1)))
+        for frame in frames
+    }
+    if geometry.frame:
+        yield "the northern Galactic cap", "caps", latitudes["G"] > 0, True
+        yield "DESI's northern imaging", "desi", (latitudes["G"] > 0) & (latitudes["C"] > DESI_NORTH), True
+    for frame, latitude in latitudes.items():
+        if frame != "G":
+            yield f"{LATITUDES[frame]} above 0°", None, latitude > 0, True
+        cut = _best_cut(latitude, span, residual)
+        yield f"{LATITUDES[frame]} above {cut:g}°", None, latitude >= cut, False
+
+
+def _best_cut(latitude: Array, span: Span, residual: Array) -> float:
+    """The latitude of the step that explains most: (Σ W·s·r)² over the variance of s outside the span."""
+    strips, count = ((latitude + 90) / SEARCH_DEGREES).astype(int), int(180 / SEARCH_DEGREES) + 1
+    share, overlap, *traced = (
+        np.cumsum(np.bincount(strips, span.coverage * each, count)) for each in (1.0, residual, *span.basis.T)
+    )
+    variance = share * (1 - share) - np.sum(np.square(traced), axis=0)
+    usable = (np.minimum(share, 1 - share) >= MIN_SIDE) & (variance > MIN_UNTRACED * share * (1 - share))
+    return (int(np.argmax(usable * overlap**2 / np.where(usable, variance, 1))) + 1) * SEARCH_DEGREES - 90

@@ -1,0 +1,95 @@
+"""The ends of a template's range where the corrected map is still wrong: too high, too low, or too patchy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import chdtrc, ndtri
+
+from darksignal_cli.core.results import NOT_IN_JSON
+from darksignal_cli.core.survey import Footprint
+from darksignal_cli.geometry.base import Array, Flags
+from darksignal_cli.grading.diagnosis.chance import Chance
+
+# The shares of the pixels at which a tail may be cut. A fault in more than the last is no tail.
+CUTS = np.array([0.0025, 0.005, 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.11])
+MIN_PIXELS = 20
+# With 30 templates there are a thousand tests, which chance then passes in under 1% of skies.
+SIGMAS = 4.5
+# Once a tail is bad, the cut moves inwards while the next shell looks bad too.
+SHELL_SIGMAS = 2.0
+# Less than this is not worth area, however sure: a mean offset, and a ratio of variances.
+MIN_OFFSET = 0.01
+MIN_SCATTER = 1.5
+MAX_TAILS = 4
+
+
+@dataclass(frozen=True)
+class Tail:
+    template: str
+    side: str
+    """"above" or "below" the `cut`."""
+    cut: float
+    offset: float
+    """The mean contrast there, less the rest's."""
+    scatter: float
+    """The variance there, over the rest's, each in units of what is expected."""
+    sigmas: float
+    rows: Flags = field(metadata=NOT_IN_JSON, repr=False)
+
+
+def find_tails(footprint: Footprint, contrast: Array, chance: Chance, kept: Flags) -> tuple[Tail, ...]:
+    """The worst tail among the `kept` pixels, then the worst of the rest: templates share their extremes."""
+    found: list[Tail] = []
+    ends = [(column, sign) for column in range(len(footprint.template_names)) for sign in (1, -1)]
+    while ends and len(found) < MAX_TAILS:
+        bad = {end: tail for end in ends for tail in _bad_tail(footprint, contrast, chance, kept, *end)}
+        if not bad:
+            break
+        worst = max(bad, key=lambda end: bad[end].sigmas)
+        found.append(bad.pop(worst))
+        ends, kept = list(bad), kept & ~found[-1].rows
+    return tuple(found)
+
+
+def _bad_tail(
+    footprint: Footprint, contrast: Array, chance: Chance, kept: Flags, column: int, sign: int
+) -> Iterator[Tail]:
+    values = sign * footprint.templates[:, column]
+    cuts = np.unique(np.quantile(values[kept], 1 - CUTS[CUTS * kept.sum() >= MIN_PIXELS], method="lower"))[::-1]
+    cuts = cuts[cuts < values[kept].max()]
+    if not len(cuts):
+        return
+    # Shell 0 is the outermost, and the last is the bulk. Each pixel is in units of its own expected scatter.
+    rows = np.flatnonzero(kept)
+    shell = np.searchsorted(-cuts, -values[rows], side="right")
+    scale = (chance.signal_variance + chance.noise[rows]) ** -0.5
+    members = csr_array((scale, (shell, rows)), shape=(len(cuts) + 1, len(kept)))
+    pixels, levels = np.bincount(shell), members.sum(axis=1)
+    centred = contrast - (members @ contrast)[-1] / levels[-1]
+    squares = (scale * centred[rows]) ** 2
+    bulk = squares[shell == len(cuts)]
+    sums, powers, covariance = members @ centred, np.bincount(shell, squares) / bulk.mean(), chance.covariance(members)
+    signal_share = chance.signal_variance * float(np.mean(scale**2))
+
+    def test(start: int, stop: int) -> tuple[float, float, float]:
+        """The offset, scatter and significance of the shells from `start` to before `stop`."""
+        inside = 1.0 * (np.arange(len(pixels)) >= start) * (np.arange(len(pixels)) < stop)
+        count, level = inside @ pixels, inside @ levels
+        against_bulk = np.r_[inside[:-1] / level, -1 / levels[-1]]
+        offset, scatter = inside @ sums / level, inside @ powers / count
+        error = np.sqrt(against_bulk @ covariance @ against_bulk * max(bulk.mean(), 1))
+        # Var Σz² goes as Σρ², and no two pixels' correlation ρ is above the signal's share of the variance.
+        alike = count + signal_share * max(inside @ covariance @ inside - count, 0)
+        freedom = count**2 / alike * min(2 * bulk.mean() ** 2 / bulk.var(), 1)
+        patchy = -ndtri(max(chdtrc(freedom, freedom * scatter), 1e-300))
+        return offset, scatter, max(abs(offset) / error * (abs(offset) > MIN_OFFSET), patchy * (scatter > MIN_SCATTER))
+
+    stop = 1 + int(np.argmax([test(0, stop)[2] for stop in range(1, len(pixels))]))
+    if (sigmas := test(0, stop)[2]) < SIGMAS:
+        return
+    while stop < len(cuts) and test(stop, stop + 1)[2] > SHELL_SIGMAS:
+        stop += 1
+    name, side = footprint.template_names[column], "above" if sign > 0 else "below"
+    yield Tail(name, side, float(sign * cuts[stop - 1]), *test(0, stop)[:2], sigmas, values > cuts[stop - 1])
