@@ -1,0 +1,1 @@
+"""What a correction does to the parameters that a team publishes."""

@@ -1,0 +1,1 @@
+"""Linear theory, through pyccl and camb, which the `theory` extra installs."""
