@@ -33,6 +33,7 @@ DESCRIBING = {
     "weights": ("column", "kind", "fitted_on_these_templates"),
     "method": ("param", "crossfit", "folds", "clip"),
 }
+IN_PLACE_OF_DATA = ("tracer_cross_cl", *(each.name for each in fields(FlatOptions)))
 MAPS = ("data", "weights", "templates", "mask", "randoms", "regions", "tracer", "tracer_mask")
 BINS = ("zbins", "bin_columns")
 # A command that cannot honour one of these must not drop it in silence.
@@ -115,8 +116,8 @@ class Adviser:
             for name, value in command.changes.items()
         }
         dropped = [] if command.name == self.invocation.command else list(OWN_TO_A_COMMAND)
-        if "data" in changes:
-            dropped += [each.name for each in fields(FlatOptions)]
+        if "data" in changes and "data" not in given:
+            dropped += IN_PLACE_OF_DATA
         for name, described in DESCRIBING.items():
             dropped += described if name in given and changes.get(name, given[name]) != given[name] else ()
         if "exclude_templates" in changes:

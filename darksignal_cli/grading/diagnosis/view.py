@@ -25,6 +25,7 @@ class Spectra:
     bands: tuple[Band, ...]
     before: Array
     after: Array
+    typical: Array
     low: Array
     high: Array
 
@@ -61,4 +62,5 @@ class SkyView:
         # The cube root of a χ² variable is nearly Gaussian.
         roots = np.cbrt([mock(index) for index in range(count)])
         centre, reach = roots.mean(axis=0), stdtrit(count - 1, 0.975) * roots.std(axis=0, ddof=1)
-        return Spectra(bands, power(self.before), power(self.after), (centre - reach) ** 3, (centre + reach) ** 3)
+        low, high = np.maximum(centre - reach, centre / 10) ** 3, (centre + reach) ** 3
+        return Spectra(bands, power(self.before), power(self.after), centre**3, low, high)
