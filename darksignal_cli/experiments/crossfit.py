@@ -50,7 +50,7 @@ def crossfit(
 ) -> CrossfitComparison:
     """Compare the three schemes on the same mocks, with the R² that each would report."""
     check_mocks(mocks)
-    setup, method = SurveySetup.of(source, assume, seed, blind).prepared(), as_method(method)
+    setup, method = SurveySetup.of(source, assume, seed, blind).prepared(), as_method(method, will_crossfit=True)
     bands = gate_bands(setup.footprint.geometry)
     variants = {
         "in-sample": replace(method, crossfit=None),

@@ -1,9 +1,12 @@
 """What an experiment runs on: the paper's flat world, or a user's maps with mocks to match."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 from typing import Any
+
+import numpy as np
 
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.reference import Reference, ReferenceFit
@@ -12,7 +15,9 @@ from darksignal_cli.core.seeds import stream
 from darksignal_cli.core.survey import Footprint, Survey, World
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import Runner, one_thread
+from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.resemblance import ModePowers, Resemblance
 from darksignal_cli.methods.method import Method
 from darksignal_cli.methods.whitened.reference import WhitenedReference
 from darksignal_cli.mocks.contaminant import observe_with_contaminant
@@ -21,12 +26,16 @@ from darksignal_cli.mocks.flat_world import FlatWorld
 from darksignal_cli.mocks.matched_recipe import Assumptions, matched_recipe
 from darksignal_cli.mocks.recipe import MockRecipe, SkySummary
 from darksignal_cli.mocks.responses import RESPONSES
+from darksignal_cli.statistics.outliers import Outliers, find_outliers, screened, without_outliers
 
 Source = Inputs | FlatWorld | None
 
 # Selection functions of real surveys rarely vary by more than this.
 MAX_MILD_SELECTION = 0.1
 DEFAULT_METHOD = "whitened"
+# Enough to fix a mean over the posterior to a fifth of its scatter.
+SELECTION_DRAWS = 32
+MAIN_PROCESS_ONLY = ("reference_fit", "outliers", "clean_survey", "mode_powers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +46,8 @@ class SurveySetup:
     blind: bool = False
     """Withhold the clustering measured from the data."""
     reference: Reference = WhitenedReference
+    stored_recipe: MockRecipe | None = None
+    """An export's, whose mocks must be drawn again exactly."""
 
     @classmethod
     def of(cls, source: Source, assumed: Assumptions | None, seed: int, blind: bool = False) -> "SurveySetup":
@@ -63,11 +74,14 @@ class SurveySetup:
 
     @cached_property
     def recipe(self) -> MockRecipe:
+        if self.stored_recipe:
+            return self.stored_recipe
         if isinstance(self.source, FlatWorld):
             return self.source.recipe(self.seed)
         inputs, survey = self.source, self.survey
         if survey is not None and self.fitted_response is not None:
-            # Contamination that the default corrector can see must not pass for signal.
+            survey = self.clean_survey
+            # Contamination that the reference can see must not pass for signal.
             inputs = replace(inputs, survey=replace(survey, values=survey.values - self.fitted_response))
         with one_thread():
             return matched_recipe(inputs, self.assumed)
@@ -87,13 +101,51 @@ class SurveySetup:
 
     @cached_property
     def reference_fit(self) -> ReferenceFit:
+        """To the data, without any outliers that would swamp it."""
         assert self.survey is not None
         with one_thread():
-            return self.reference(self.survey)
+            fit = self.reference(seen := screened(self.survey))
+            # Holes, and outliers that the selection's own scatter hid, show only against a fit.
+            if (left := find_outliers(seen, fit.response)).swamp_a_fit:
+                seen = without_outliers(seen, left, fit.response)
+                del fit
+                fit = self.reference(seen)
+        return fit
+
+    @cached_property
+    def selections(self) -> Array:
+        """Responses that the data allow, with axes (draw, pixel). Without data, the one that was given."""
+        if self.survey is None:
+            return np.array([self.fitted_response])
+        with one_thread():
+            draws = self.reference_fit.draws(SELECTION_DRAWS, stream(self.seed, "selections"))
+            return np.array([draw.astype(np.float32) for draw in draws])
+
+    @cached_property
+    def outliers(self) -> Outliers | None:
+        """Of the data, against the fitted response. Every command takes them from here."""
+        return None if self.survey is None else find_outliers(self.survey, self.fitted_response)
+
+    @cached_property
+    def clean_survey(self) -> Survey:
+        """The data as mocks are matched to them and as tests see them: with the fitted response in each outlier."""
+        assert self.survey is not None and self.outliers is not None
+        return without_outliers(self.survey, self.outliers, self.fitted_response)
+
+    @cached_property
+    def mode_powers(self) -> ModePowers:
+        survey, fitted, outliers = self.survey, self.fitted_response, self.outliers
+        assert survey is not None and fitted is not None and outliers is not None
+        with one_thread():
+            return ModePowers.of(self.recipe, survey, self.clean_survey, fitted, outliers, self.seed)
+
+    def resemblance(self, bands: Sequence[Band]) -> Resemblance | None:
+        """Of the mocks to the corrected data, if there are any. The bands should each hold tens of modes."""
+        return None if self.survey is None else self.mode_powers.judge(bands, self.blind)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Workers need the fit's response, and not its large working arrays."""
-        return {name: value for name, value in vars(self).items() if name != "reference_fit"}
+        """Workers need the recipe and the fitted response, and not the large arrays behind them."""
+        return {name: value for name, value in vars(self).items() if name not in MAIN_PROCESS_ONLY}
 
     def prepared(self) -> "SurveySetup":
         """With its fits to the data done, so that no worker repeats them."""

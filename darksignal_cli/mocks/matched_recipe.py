@@ -1,5 +1,6 @@
 """The mock sky for a user's footprint: their density and spectrum, or stated defaults."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +11,8 @@ from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Geometry
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.mocks.fields import GaussianField, LogNormalField
 from darksignal_cli.mocks.recipe import MockRecipe
-from darksignal_cli.mocks.spectrum_fit import fit_spectrum
+from darksignal_cli.mocks.spectrum_fit import TURNOVERS, fit_spectrum
 
 # The default sky has this signal s.d. and this many galaxies in a pixel of Nside 64.
 REFERENCE_GRID = Sphere(64, np.arange(1))
@@ -48,22 +48,21 @@ class Assumptions:
             raise InputError("`density` and `noise_sd` both set the noise: give one of them.")
 
 
-def matched_recipe(inputs: Inputs, assumed: Assumptions) -> MockRecipe:
+def matched_recipe(inputs: Inputs, assumed: Assumptions, turnovers: Sequence[int] = TURNOVERS) -> MockRecipe:
     geometry, survey = inputs.footprint.geometry, inputs.survey
     on_sphere = isinstance(geometry, Sphere)
     multiplicative = survey.multiplicative if survey else on_sphere or assumed.density is not None
     noise, noise_origin = _known_noise(inputs, assumed, multiplicative)
     spectrum, upper_limit = assumed.spectrum and _on_pixels(assumed.spectrum, geometry), False
     if survey is not None and (spectrum is None or noise is None):
-        fit = fit_spectrum(survey, noise, spectrum)
+        fit = fit_spectrum(survey, noise, spectrum, turnovers)
         spectrum, noise, upper_limit = fit.spectrum, fit.noise, fit.is_upper_limit and assumed.signal_sd is None
     assert noise is not None
     spectrum = spectrum or default_spectrum(geometry, multiplicative)
     if assumed.signal_sd is not None:
         spectrum = replace(spectrum.with_sd(geometry, assumed.signal_sd), origin=f"{spectrum.origin}, rescaled")
-    field = (LogNormalField if multiplicative else GaussianField).of(geometry, spectrum)
     poisson = multiplicative and assumed.noise_sd is None and (survey is None or survey.density is not None)
-    return MockRecipe(inputs.footprint, spectrum, field, noise, noise_origin, multiplicative, poisson, upper_limit)
+    return MockRecipe.of(inputs.footprint, spectrum, noise, noise_origin, multiplicative, poisson, upper_limit)
 
 
 def default_spectrum(geometry: Geometry, multiplicative: bool = True) -> Spectrum:

@@ -38,6 +38,20 @@ class MockRecipe:
     poisson: bool = False
     signal_is_upper_limit: bool = False
 
+    @classmethod
+    def of(
+        cls,
+        footprint: Footprint,
+        spectrum: Spectrum,
+        noise: float,
+        noise_origin: str,
+        multiplicative: bool,
+        *flags: bool,
+    ) -> Self:
+        """With a log-normal signal for counts, and a Gaussian one for an additive map."""
+        field = (LogNormalField if multiplicative else GaussianField).of(footprint.geometry, spectrum)
+        return cls(footprint, spectrum, field, noise, noise_origin, multiplicative, *flags)
+
     @property
     def signal_sd(self) -> float:
         return float(np.sqrt(self.spectrum.variance(self.footprint.geometry)))

@@ -1,5 +1,6 @@
 """A smooth signal spectrum, and if need be the noise, fitted to a user's map."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,9 @@ from darksignal_cli.geometry.base import Array
 SLOPES = np.arange(0.5, 3.01, 0.05)
 # Settles the slope where the noise hides the signal.
 SLOPE_PRIOR = (1.3, 0.5)
+# ΛCDM spectra flatten below ℓ = 20 to 100, so a power law from small scales would put too much signal on large
+# ones. These multiples of the geometry's turnover are tried. Any but the first must gain this deviance, which is 3σ.
+TURNOVERS, TURNOVER_DEVIANCE = (1, 3, 10, 30), 9.0
 # Systematics inflate the first modes and the linear fit deflates them, so the fit starts after this many.
 SKIPPED_MODES = 200
 SKIPPED_MODES_PER_TEMPLATE = 20
@@ -24,7 +28,9 @@ class SpectrumFit:
     is_upper_limit: bool
 
 
-def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = None) -> SpectrumFit:
+def fit_spectrum(
+    survey: Survey, noise: float | None, known: Spectrum | None = None, turnovers: Sequence[int] = TURNOVERS
+) -> SpectrumFit:
     """Fit A·(scale + turnover)^−α, or the `known` shape, plus white noise to the map less its linear fit.
 
     The band powers have the Whittle likelihood. `noise` is fitted too where it is None.
@@ -39,14 +45,20 @@ def fit_spectrum(survey: Survey, noise: float | None, known: Spectrum | None = N
     residual = survey.values - footprint.span.project(survey.values)
     measured = band_means(geometry, bands, weighted_modes(geometry, survey.coverage, [residual])[0] ** 2)
     white = footprint.noise_power
+    scales, repeats = np.unique(geometry.mode_scales, return_counts=True)
+    # Each distinct scale's share of each band, which spares every trial shape a pass over all the modes.
+    shares = np.array([repeats * (band.low <= scales) * (scales < band.high) for band in bands], dtype=float)
+    shares /= shares.sum(axis=1, keepdims=True)
 
     def fit_shape(shape: Spectrum) -> tuple[float, float, float, float]:
-        model = band_means(geometry, bands, shape.at(geometry.mode_scales))
+        model = shares @ shape.at(scales)
         return _fit_amplitudes(measured, modes, model, white, noise)
 
-    shapes = [known] if known else [Spectrum.power_law(geometry, slope, geometry.turnover) for slope in SLOPES]
+    grid = [(slope, times) for times in turnovers for slope in SLOPES]
+    shapes = [known] if known else [Spectrum.power_law(geometry, a, times * geometry.turnover) for a, times in grid]
     fits = [fit_shape(shape) for shape in shapes]
-    prior = 0.0 if known else ((SLOPES - SLOPE_PRIOR[0]) / SLOPE_PRIOR[1]) ** 2
+    slopes, times = np.transpose(grid)
+    prior = 0.0 if known else ((slopes - SLOPE_PRIOR[0]) / SLOPE_PRIOR[1]) ** 2 + TURNOVER_DEVIANCE * (times > 1)
     best = int(np.argmin(np.array([fit[0] for fit in fits]) + prior))
     _, amplitude, error, noise = fits[best]
     origin = f"{shapes[best].origin}, fitted to the data at {geometry.scale_name} ≥ {bands[0].low}"
