@@ -1,0 +1,102 @@
+"""With no tracer, the one sign of a template that holds signal: its slope changes with scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from darksignal_cli.core.survey import Survey
+from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.geometry.bands import Band
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.methods.whitened.smoothing import template_noise
+from darksignal_cli.mocks.spectrum_fit import fit_spectrum
+from darksignal_cli.statistics.scale_slopes import NormalEquations, ScaleFit, octave_bands
+
+# The chance that any clean template is found significant, shared among them all.
+SUSPECT_ERROR = 0.02
+# A nonlinear response that the curves miss can mimic a smoothed template's signal, though on mocks it does not mimic
+# signal that reaches the pixel. So the coarser reaches get only this share of that chance.
+COARSE_SHARE = 0.02
+# Above the tracer's 0.02, since this estimate is the noisier, and below the 0.05 that the audit allows.
+MAX_ERASURE = 0.03
+# Another template is named too if it explains the same change to within this much χ², which is 2σ.
+AS_GOOD = 4.0
+
+
+@dataclass(frozen=True)
+class TemplateSlopes:
+    name: str
+    suspect: bool
+    p_value: float
+    """That noise alone would change its slope so much. It is NaN for a template too little followed to be tested."""
+    implied_erasure: float
+    """If the change is signal, the share of it that the template's slope takes away, or adds if negative."""
+    noise: float
+    """The s.d. of its white floor, over its own."""
+    slopes: Array
+    errors: Array
+    """Of the density on the template in units of its s.d., by band, in a linear fit with all the others."""
+
+    def sentence(self) -> str:
+        moved = abs(self.implied_erasure)
+        size = "" if np.isnan(moved) else f", which would move the transfer by {moved:.2f}"
+        return f"the slope on {self.name} changes with scale more than its noise explains, as if it held signal{size}"
+
+
+@dataclass(frozen=True)
+class SlopeEvidence:
+    bands: tuple[Band, ...]
+    templates: tuple[TemplateSlopes, ...]
+    """Empty where the map has too few scales to compare."""
+    limit: float
+    """The p-value below which a template is a suspect, if its implied erasure is large enough."""
+
+    @property
+    def suspects(self) -> tuple[str, ...]:
+        flagged = (each for each in self.templates if each.suspect)
+        return tuple(each.name for each in sorted(flagged, key=lambda each: each.p_value))
+
+
+def examine_slopes(survey: Survey, tests: int = 1) -> SlopeEvidence:
+    """Find the templates whose slopes change with scale, in either sense, by more than their noise can explain.
+
+    The test is the fall in χ² when one template is allowed signal; statistics/scale_slopes.py has the model. The best
+    is allowed it, and the rest are tested again. `tests` is the number of regions and bins that share the error.
+    """
+    geometry, names = survey.geometry, survey.template_names
+    bands = octave_bands(geometry, len(names))
+    if len(bands) < 2 or not names:
+        return SlopeEvidence(bands, (), 0.0)
+    with one_thread():
+        spectrum = fit_spectrum(survey, survey.density and 1 / survey.density).spectrum
+        noise = template_noise(survey.footprint)
+        equations = NormalEquations.of(survey, bands, spectrum.at(geometry.mode_scales)).with_needed_curves()
+        limit = SUSPECT_ERROR / (tests * len(equations.tested))
+        suspect, p_values, erasures = np.zeros(len(names), bool), *np.full((2, len(names)), np.nan)
+        found = _search(ScaleFit.of(equations, noise**2 * geometry.pixel_area), limit)
+        suspect[equations.tested], p_values[equations.tested], erasures[equations.tested] = found
+    figures = suspect.tolist(), p_values.tolist(), erasures.tolist(), noise.tolist(), equations.slopes, equations.errors
+    return SlopeEvidence(bands, tuple(map(TemplateSlopes, names, *figures)), limit)
+
+
+def _search(fit: ScaleFit, limit: float) -> tuple[Array, Array, Array]:
+    """For each template: whether it is a suspect, its p-value, and its implied erasure β·γ."""
+    count = len(fit.steady_slopes)
+    suspect, (p_values, erasures) = np.zeros(count, bool), np.zeros((2, count))
+    holding: list[tuple[int, int]] = []
+    while len(rest := np.flatnonzero(~suspect)):
+        # Axes (reach, template).
+        fits = [[fit.best([*holding, (reach, j)]) for j in rest] for reach in range(fit.reaches)]
+        gains = np.maximum(fit.best(holding)[0] - np.array([[chi2 for chi2, _ in row] for row in fits]), 0)
+        implied = np.array([[gammas[-1] for _, gammas in row] for row in fits]) * fit.steady_slopes[rest]
+        chances = np.minimum(chdtrc(1, gains) / np.r_[1, [COARSE_SHARE] * (fit.reaches - 1)][:, None], 1)
+        flagged = (chances < limit) & (np.abs(implied) > MAX_ERASURE)
+        shown = np.argmin(chances - flagged, axis=0), np.arange(len(rest))
+        p_values[rest], erasures[rest] = chances[shown], implied[shown]
+        if not flagged.any():
+            break
+        reach, best = np.unravel_index(np.argmax(gains * flagged), gains.shape)
+        suspect[rest] = np.any(flagged & (gains > gains[reach, best] - AS_GOOD), axis=0)
+        holding.append((int(reach), int(rest[best])))
+    return suspect, p_values, erasures
