@@ -17,10 +17,12 @@ from darksignal_cli.grading.audit import findings, statements
 from darksignal_cli.grading.audit.blind import hide_data, hide_gates, hide_weights
 from darksignal_cli.grading.audit.data_tier import DataEvidence, examine_data
 from darksignal_cli.grading.audit.findings import Finding
+from darksignal_cli.grading.audit.next_steps import next_steps
 from darksignal_cli.grading.audit.null_mocks import NullMocks
 from darksignal_cli.grading.audit.reproduction import Reproduction, reproduce
 from darksignal_cli.grading.audit.weights_tier import Risk, WeightEvidence, examine_weights, rate_risk
 from darksignal_cli.grading.controls.verdict import DEFAULT_MOCKS, Controls, Graded, controls
+from darksignal_cli.grading.diagnosis.view import SkyView
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.grading.survey_setup import SurveySetup, check_mocks
 from darksignal_cli.methods.method import MethodLike, as_method
@@ -46,6 +48,7 @@ class Audit(Graded):
     controls: Controls | None
     footprint: Footprint = field(metadata=NOT_IN_JSON, repr=False)
     maps: dict[str, Array] = field(metadata=NOT_IN_JSON, repr=False)
+    sky: SkyView | None = field(default=None, metadata=NOT_IN_JSON, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +191,7 @@ def audit(
     said = statements.Statements(auditor.setup, limits, weights, data, graded, declared, debiased, missing)
     hidden = blind and setup.survey is not None
     options = {"gates": limits, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased, "blind": blind}
-    return Audit(
+    result = Audit(
         *setup.record(
             **options,
             fitted_on_these_templates=fitted_on_these_templates,
@@ -204,7 +207,7 @@ def audit(
         risk,
         why,
         np.nan if hidden else to_pass,
-        said.next_steps(finding.verdict, found),
+        (),
         limits,
         hide_weights(weights) if hidden else weights,
         hide_data(data) if hidden and data else data,
@@ -212,4 +215,6 @@ def audit(
         graded,
         inputs.footprint,
         maps,
+        sky=SkyView.of(setup, weight_map.values),
     )
+    return replace(result, next_steps=next_steps(result, auditor, weight_map))
