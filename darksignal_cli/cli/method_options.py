@@ -1,5 +1,6 @@
-"""The options that choose a method and its gates."""
+"""The options that choose methods and their gates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -52,6 +53,38 @@ class MethodOptions:
         if self.method is None and (settings := given(self)):
             raise InputError(f"{flag(next(iter(settings)))} needs --method.")
         return None if self.method is None else self.build(self.method)
+
+
+@dataclass(frozen=True)
+class SeveralMethodOptions:
+    """For the commands that compare methods."""
+
+    HEADING: ClassVar[str] = "The methods"
+
+    method: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name from `darksignal methods`, or module:function. Repeatable."),
+    ] = None
+    param: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME.]KEY=VALUE", help="A parameter of every --method, or of the one named. Repeatable."),
+    ] = None
+    crossfit: Annotated[Literal["blocks", "pixels"] | None, Option(help="Cross-fit every --method.")] = None
+
+    def build(self, default: Sequence[str] = (), folds: int | None = None) -> "list[ds.Method]":
+        if not self.method and (self.param or self.crossfit):
+            raise InputError(f"{'--param' if self.param else '--crossfit'} needs --method.")
+        params: dict[str, list[str]] = {name: [] for name in self.method or default}
+        for setting in self.param or []:
+            owner = setting.partition("=")[0].rpartition(".")[0]
+            if owner and owner not in params:
+                raise InputError(f"--param {setting} is for {owner!r}, which is not a --method.")
+            for name in [owner] if owner else params:
+                params[name].append(setting.removeprefix(f"{owner}."))
+        return [
+            MethodOptions(name, own, self.crossfit, folds).build(name, will_crossfit=True)
+            for name, own in params.items()
+        ]
 
 
 @dataclass(frozen=True)

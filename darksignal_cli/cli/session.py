@@ -16,6 +16,8 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.flags import with_flags
+from darksignal_cli.cli.groups import flag
+from darksignal_cli.cli.invocation import current
 from darksignal_cli.cli.progress import Display, notify
 from darksignal_cli.errors import InputError
 
@@ -70,7 +72,16 @@ class RunOptions:
         ),
     ] = None
     fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume an unfinished run.")] = False
+    resume: Annotated[
+        bool, Option("--resume", help="Reuse the stored results of your own code: you vouch that it has not changed.")
+    ] = False
     verbose: Verbose = False
+
+    def typed(self, *names: str) -> list[str]:
+        """The flags of those options that ask for something, and that no environment variable supplied."""
+        values = {name: getattr(self, name) for name in names}
+        unasked = {name: (None, False, "none", os.environ.get(f"DARKSIGNAL_{name.upper()}")) for name in names}
+        return [flag(name) for name, value in values.items() if value not in unasked[name]]
 
     @property
     def checkpoint_folder(self) -> str | None:
@@ -117,26 +128,35 @@ class Session:
             if (path := getattr(module, "__dict__", {}).get("__file__"))
         ]
         own_code = [path for path in modules if path.name in {output.name for output in self.outputs}]
+        settings = (invocation.options.get("param") if (invocation := current.get()) else None) or ()
+        words = [word for each in settings for word in (each.partition("=")[2], *each.partition("=")[2].split())]
+        own_code += [Path(word) for word in words if os.path.isfile(word)]
         check_outputs(self.outputs, [*read, *own_code, *(Path(path) for path in others if path)])
 
     @cached_property
     def runner(self) -> "ds.Runner":
-        from darksignal_cli.execution.tuning import keep_freed_memory
+        from darksignal_cli.core.memory import keep_freed_memory
 
         options, display = self.options, self.display
         if options.scheduler is not None and not os.environ.get("DARKSIGNAL_DEBUG"):
             # dask logs a traceback for each failure that the runner goes on to explain.
             logging.disable(logging.ERROR)
             self.resources.callback(logging.disable, logging.NOTSET)
+        if options.resume and options.checkpoint_folder is None:
+            raise InputError("--resume would change nothing with --checkpoints none.")
+        # A scheduler named by the environment may stand in for the jobs of a script that knows nothing of it.
+        replaced = options.scheduler is not None and not options.typed("scheduler")
         opening = ds.Runner.open(
-            options.jobs,
+            None if replaced else options.jobs,
             display.report,
             scheduler=options.scheduler,
             checkpoints=options.checkpoint_folder,
             fresh=options.fresh,
-            notify=notify,
+            resume=options.resume,
+            notify=lambda message: notify(with_flags(message)),
         )
         runner = self.resources.enter_context(opening)
+        display.tasks_at_once = lambda: runner.workers.at_once if runner.workers else 1
         # With workers, this process would sit on the memory of its few fits for the whole run.
         if runner.processes == 1:
             keep_freed_memory()
@@ -193,15 +213,22 @@ class Session:
 
 @contextmanager
 def session(
-    options: RunOptions, outputs: Iterable[Path | None] = (), reporting: VerdictOptions | Path | None = None
+    options: RunOptions,
+    outputs: Iterable[Path | None] = (),
+    reporting: VerdictOptions | Path | None = None,
+    *,
+    in_one_process: bool = False,
 ) -> Iterator[Session]:
-    """`reporting` is a graded command's options, or any other's report."""
-    from darksignal_cli.execution.tracing import tracer
+    """`reporting` is a graded command's options, or any other's report.
 
+    A command that works `in_one_process` has nothing to send to a cluster, to store or to resume.
+    """
+    if in_one_process and (idle := options.typed("scheduler", "checkpoints", "resume")):
+        raise InputError(f"{idle[0]} would change nothing: this command does its work in one process, at one go.")
+    if options.verbose and options.json_path == "-":
+        raise InputError("--verbose would change nothing with --json -, which prints no report.")
     reporting = reporting if isinstance(reporting, VerdictOptions) else VerdictOptions(reporting)
     json_file = Path(options.json_path) if options.json_path not in (None, "-") else None
-    # Started now, it sees the files that a corrector's module reads as it is imported.
-    tracer()
     with _own_stdout() as stdout, ExitStack() as resources:
         running = Session(
             options,

@@ -1,29 +1,30 @@
 """Keeping an unfinished run's results, and deciding whether the next run may use them.
 
-A stale result could give a wrong PASS, so three checks stand between a stored result and its use. A checkpoint's
-name is a digest of the task, all that it is given, and the installed software. Its records hold the digests of
-the user's files. And for whatever neither can see, a sample of its tasks must give the same results again.
+A stale result could give a wrong PASS. So a result is stored under a digest of its task, all that the task is given
+and the installed software. Where the user's own code takes part, which may read anything, they must ask to resume.
+Either way, a sample of the stored tasks must give the same results again.
 """
 
 import dataclasses
 import os
+import shutil
 import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.execution.dependencies import Dependencies, Untraceable
-from darksignal_cli.execution.files import file_digest, installation_digest
 from darksignal_cli.execution.fingerprint import Fingerprint
-from darksignal_cli.execution.journal import Journal
-from darksignal_cli.execution.tracing import Usage, tracer
+from darksignal_cli.execution.result_store import ResultStore
+from darksignal_cli.execution.software import installation_digest
 
-SUFFIX = ".darksignal-checkpoint"
+Key = TypeVar("Key")
+Outputs = dict[int, Any]
+Run = Callable[[Iterable[int], str], Generator[tuple[int, Any]]]
+SUFFIX = ".darksignal-run"
 KEPT_DAYS = 30
 RECHECK_ONE_IN = 16
 # Two kinds of processor round differently.
@@ -31,140 +32,90 @@ TOLERANCE = 1e-9
 
 
 class Checkpoints:
-    """The checkpoints of one run. `fresh` discards those that an earlier run left."""
+    """One store for each set of correctors in a run, so that starting over disowns their later stages too."""
 
-    def __init__(self, folder: Path, notify: Callable[[str], None], fresh: bool) -> None:
-        self.folder, self.notify, self.fresh = folder.absolute(), notify, fresh
-        self.dependencies, self.reused = Dependencies(), False
-        self.lineage: str | None = None
-        """Shared by a run and those that resume it. A run that starts over must not meet its forerunner's stages."""
-        self._paths: set[Path] = set()
-        self._given_up = False
+    def __init__(self, folder: Path, notify: Callable[[str], None], resume: bool, fresh: bool) -> None:
+        self.folder, self.notify, self.resume, self.fresh = folder, notify, resume, fresh
+        self.stores, self.given_up = dict[tuple[bool, frozenset[str]], ResultStore](), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        for store in self.stores.values():
+            store.database.close()
+            if kind is None:
+                shutil.rmtree(store.folder, ignore_errors=True)
+        for old in self.folder.glob(f"*{SUFFIX}/*.sqlite"):
+            with suppress(OSError):
+                if time.time() - old.stat().st_mtime > KEPT_DAYS * 86400:
+                    shutil.rmtree(old.parent)
+        if kind is KeyboardInterrupt and self.stores and not self.given_up:
+            how = "" if all(exact for exact, _ in self.stores) else " with `resume`"
+            self.notify(f"The finished tasks are kept in {self.folder}. To carry on, run the same command{how}.")
+
+    def complete(self, given: Callable[[], Fingerprint], run: Run, count: int, label: str) -> Outputs:
+        """The outputs of `count` tasks: those stored, if they are confirmed, and from `run` the rest."""
+        outputs = Outputs()
+        with self._giving_up_on_error():
+            store, outputs = self._open(stage := given())
+        again = run(sample_of(sorted(outputs)), f"{label}, checking the checkpoint")
+        if not all(same_result(outputs[number], output) for number, output in list(again)):
+            reason, store.superseded, outputs = "a task no longer gives the result that was stored", True, {}
+            if store.reused:
+                shutil.rmtree(store.folder)
+                raise InputError(f"The unfinished run cannot be trusted after all, and is deleted: {reason}.")
+            self.notify(f"Not resuming the unfinished run: {reason}.")
+        elif outputs:
+            store.reused = True
+            self.notify(f"{label}: resuming with {len(outputs)} finished tasks.")
+        with closing(run(set(range(count)) - outputs.keys(), label)) as finished:
+            for number, output in finished:
+                outputs[number] = output
+                if not self.given_up:
+                    with self._giving_up_on_error():
+                        store.add(stage.digest, number, output)
+        return outputs
+
+    def _open(self, given: Fingerprint) -> tuple[ResultStore, Outputs]:
+        kind = given.exact, frozenset(given.methods)
+        if store := self.stores.get(kind):
+            return store, store.read(given.digest)
+        name = Fingerprint(given, installation_digest(), os.getcwd()).digest
+        store = self.stores[kind] = ResultStore(self.folder / f"{name}{SUFFIX}")
+        found, store.superseded = bool(store.read(given.digest)), self.fresh or not (given.exact or self.resume)
+        if found and store.superseded and not self.fresh:
+            self.notify("Starting over: your own code or its files may have changed. If none has, pass `resume`.")
+        elif self.resume and not (found or given.exact):
+            self.notify("There is nothing to resume: no unfinished run had this code, these inputs and these options.")
+        return store, store.read(given.digest)
 
     @contextmanager
-    def stage(self, task: Any, shared: Any, items: Sequence[Any]) -> Iterator["Stage | None"]:
-        """The checkpoint for one list of tasks, or None if none can be kept."""
-        stage = None
-        # Pickling runs the user's own code, which may raise anything. No such failure should end the run.
+    def _giving_up_on_error(self) -> Iterator[None]:
+        """Pickling runs the user's own code, which may raise anything. No such failure should end the run."""
         try:
-            stage = None if self._given_up else self._open(task, shared, items)
-        except BlockingIOError:
-            self.notify("Another run is doing these same tasks, and holds their checkpoint.")
+            yield
         except Exception as error:
-            self.give_up(error)
-        try:
-            if stage:
-                stage.check_files()
-            yield stage
-        finally:
-            if stage:
-                stage.journal.close()
-
-    def give_up(self, reason: Exception) -> None:
-        if not self._given_up:
-            self.notify(f"If this run is stopped, it cannot be resumed: {reason}.")
-        self._given_up = True
-        self.remove()
-
-    def remove(self) -> None:
-        """This run's checkpoints, and any that were abandoned long ago."""
-        for path in self.folder.glob(f"*{SUFFIX}"):
-            with suppress(OSError):
-                if path in self._paths or time.time() - path.stat().st_mtime > KEPT_DAYS * 86400:
-                    path.unlink()
-
-    def say_what_is_kept(self) -> None:
-        if any(map(os.path.exists, self._paths)):
-            self.notify(f"The finished tasks are kept in {self.folder}. Run the same command to resume.")
-
-    def _open(self, task: Any, shared: Any, items: Sequence[Any]) -> "Stage":
-        given = Fingerprint(installation_digest(), os.getcwd(), task, shared, list(items))
-        self.dependencies.add_methods(given.methods)
-        self.dependencies.add_usage(tracer().usage())
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        journal = Journal(self.folder / f"{given.digest}{SUFFIX}")
-        self._paths.add(journal.path)
-        try:
-            return Stage(self, journal, bool(given.methods))
-        except BaseException:
-            journal.close()
-            raise
+            if not self.given_up:
+                self.notify(f"If this run is stopped, it cannot be resumed: {error}.")
+            self.given_up = True
 
 
-class Stage:
-    """`stored` holds an earlier run's outputs, by the number of their item.
-
-    A stage that is not `graded` is handed no method, so it is the same whichever corrector the run grades.
-    """
-
-    def __init__(self, run: Checkpoints, journal: Journal, graded: bool) -> None:
-        self.run, self.journal, self.graded = run, journal, graded
-        self.stored: dict[int, Any] = {}
-        self._recorded: dict[str, str | None] = {}
-        self._inherited: frozenset[str] = frozenset()
-        self._lineage = run.lineage or uuid.uuid4().hex
-        records, damaged = ([], False) if run.fresh else journal.read()
-        if damaged:
-            run.notify("Part of a checkpoint is damaged, so those tasks run again.")
-        for lineage, number, output, digests in records:
-            if run.lineage in (None, lineage) or not graded:
-                self._lineage, self.stored[number] = lineage, output
-                self._recorded = self._recorded if digests is None else digests
-        if not self.stored:
-            journal.clear()
-
-    def check_files(self) -> None:
-        if changed := next((path for path, digest in self._recorded.items() if file_digest(path) != digest), None):
-            self._discard(f"{changed} has changed")
-        else:
-            # The stored results keep their dependencies, even if no later task touches those files.
-            self._inherited = frozenset(self._recorded)
-
-    def sample(self) -> list[int]:
-        """The stored items to run again, spread over the list so that each kind of mock has its chance."""
-        numbers = sorted(self.stored)
-        count = -(-len(numbers) // RECHECK_ONE_IN)
-        return [numbers[(2 * place + 1) * len(numbers) // (2 * count)] for place in range(count)]
-
-    def confirm(self, again: Mapping[int, Any], label: str) -> None:
-        """`again` holds the sample's new outputs."""
-        if not all(_same(self.stored[number], output) for number, output in again.items()):
-            self._discard("a task no longer gives the result that was stored")
-        if self.stored:
-            self.run.notify(f"{label}: resuming with {len(self.stored)} finished tasks.")
-        if self.graded:
-            self.run.lineage, self.run.reused = self._lineage, self.run.reused or bool(self.stored)
-
-    def store(self, number: int, output: Any, usage: Usage) -> None:
-        try:
-            self.run.dependencies.add_usage(dataclasses.replace(usage, read=usage.read | self._inherited))
-            digests = self.run.dependencies.digests()
-            self.journal.append((self._lineage, number, output, None if digests == self._recorded else digests))
-            self._recorded = digests
-        except (OSError, Untraceable) as error:
-            self.run.give_up(error)
-
-    def _discard(self, reason: str) -> None:
-        self.stored, self._recorded, self._inherited = {}, {}, frozenset()
-        self.journal.clear()
-        if self.run.reused:
-            self.run.remove()
-            raise InputError(
-                f"The unfinished run cannot be trusted after all: {reason}. Its checkpoints are deleted; run again."
-            )
-        self._lineage = self.run.lineage or uuid.uuid4().hex
-        self.run.notify(f"Not resuming the unfinished run: {reason}.")
+def sample_of(stored: Sequence[Key]) -> list[Key]:
+    """Those to run again, spread over the list so that each kind of mock has its chance."""
+    count = -(-len(stored) // RECHECK_ONE_IN)
+    return [stored[(2 * place + 1) * len(stored) // (2 * count)] for place in range(count)]
 
 
-def _same(first: Any, second: Any) -> bool:
+def same_result(first: Any, second: Any) -> bool:
     if type(first) is not type(second):
         return False
     if dataclasses.is_dataclass(first):
-        return all(_same(getattr(first, each.name), getattr(second, each.name)) for each in dataclasses.fields(first))
+        return all(same_result(getattr(first, f.name), getattr(second, f.name)) for f in dataclasses.fields(first))
     if isinstance(first, Mapping):
-        return first.keys() == second.keys() and all(_same(first[key], second[key]) for key in first)
+        return first.keys() == second.keys() and all(same_result(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(same_result, first, second))
     if isinstance(first, float | np.ndarray) and np.shape(first) == np.shape(second):
         size = np.max(np.abs(first), where=np.isfinite(first), initial=0)
         return np.allclose(first, second, rtol=0, atol=TOLERANCE * size, equal_nan=True)

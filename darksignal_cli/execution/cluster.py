@@ -4,25 +4,20 @@ A dask worker outlives many runs, and would keep the first version of a correcto
 relays each task to a process that it starts for this run, as a local run does.
 """
 
-import os
 import queue
-import threading
-import uuid
 import warnings
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from darksignal_cli.errors import InputError
-from darksignal_cli.execution.crew import Crew, WorkerLost
-from darksignal_cli.execution.parcel import Parcel
-from darksignal_cli.execution.versions import Versions
+from darksignal_cli.execution.local_workers import LocalWorkers, WorkerLost
+from darksignal_cli.execution.shared_file import SharedFile
+from darksignal_cli.execution.software import version_check
+from darksignal_cli.execution.worker import pack
 
 CONNECT_SECONDS = 10
 CHECK_SECONDS = 5
-# A run that was killed cannot say that it has ended.
-IDLE_SECONDS = 120
 
 
 class Cluster:
@@ -31,9 +26,8 @@ class Cluster:
             from distributed import Client
         except ImportError:
             raise InputError("`scheduler` needs dask.distributed: pip install 'darksignal-cli[cluster]'.") from None
-        self._address, self._notify, self._run = address, notify, uuid.uuid4().hex
-        self.versions = Versions.here()
-        self._sent: tuple[str, Any] = ("", None)
+        self._address, self._notify = address, notify
+        self._check, self.at_once, self._sent = version_check(), 1, dict[str, Any]()
         if ":" not in address:
             raise InputError(f"`scheduler` takes an address such as tcp://HOST:8786, not {address!r}.")
         try:
@@ -41,49 +35,44 @@ class Cluster:
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"No dask scheduler answers at {address}: {error}.") from error
 
-    def run_all(self, parcel: Parcel, calls: Mapping[int, bytes]) -> Generator[tuple[int, bytes]]:
-        """Each call's number and reply, as they finish. The scheduler gives a lost worker's tasks to the others."""
+    def run_all(self, shared: SharedFile, task: Any, items: Mapping[Any, Any], _: int) -> Generator[tuple[Any, Any]]:
+        """Each item's key and reply, as they finish. The scheduler gives a lost worker's tasks to the others."""
         from distributed import KilledWorker
 
-        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        numbers: dict[Any, int] = {}
+        finished, keys = queue.SimpleQueue[Any](), dict[Any, Any]()
+        calls = [pack(task, item, self._check) for item in items.values()]
         try:
-            shared = {"run": self._run, "directory": os.getcwd(), "name": parcel.key, "content": self._send(parcel)}
-            futures = self._client.map(_relay, list(calls.values()), pure=False, **shared)
-            numbers |= zip(futures, calls, strict=True)
+            futures = self._client.map(_relay, calls, pure=False, host=self._host(shared))
+            keys |= zip(futures, items, strict=True)
             for future in futures:
                 future.add_done_callback(finished.put)
-            while numbers:
+            while keys:
                 future = self._next(finished)
-                yield numbers.pop(future), future.result()
+                self.at_once = max(sum(self._client.nthreads().values()), 1)
+                killed = future.status == "error" and isinstance(future.exception(), KilledWorker)
+                yield keys.pop(future), WorkerLost("its dask worker went with it") if killed else future.result()
                 future.release()
-        except WorkerLost:
-            raise
-        except KilledWorker as error:
-            raise WorkerLost("its dask worker went with it") from error
         except Exception as error:
             raise InputError(
                 f"The cluster at {self._address} was lost, or cannot run DarkSignal ({type(error).__name__}: {error}). "
                 "Start its scheduler and workers from this environment, and run again."
             ) from error
         finally:
-            for future in numbers:
+            for future in keys:
                 future.release()
 
     def close(self) -> None:
         # The scheduler may be why the run is ending.
         with suppress(Exception):
-            self._client.sync(self._client.run, _end, self._run, on_error="ignore", callback_timeout=CONNECT_SECONDS)
-        with suppress(Exception):
             self._client.close()
 
-    def _send(self, parcel: Parcel) -> Any:
+    def _host(self, shared: SharedFile) -> Any:
         """As a task, which the scheduler can run again. Scattered data would be lost with the worker that held it."""
-        if self._sent[0] != parcel.key:
+        if shared.key not in self._sent:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._sent = parcel.key, self._client.submit(bytes, parcel.to_bytes(), key=f"parcel-{parcel.key}")
-        return self._sent[1]
+                self._sent = {shared.key: self._client.submit(_Host, shared, key=f"shared-{shared.key}")}
+        return self._sent[shared.key]
 
     def _next(self, finished: "queue.SimpleQueue[Any]") -> Any:
         told = False
@@ -95,45 +84,19 @@ class Cluster:
                 told = True
 
 
-@dataclass
-class _Hosted:
-    """One run, on one dask worker."""
+class _Host:
+    """A pool's processes on one dask worker. They end when dask forgets this, as it does even if the run is killed."""
 
-    crew: Crew
-    parcel: Parcel | None = None
-    tasks: int = 0
-    timer: threading.Timer | None = None
+    def __init__(self, shared: SharedFile) -> None:
+        self.shared, self.workers = shared, LocalWorkers(print)
 
-
-_hosted: dict[str, _Hosted] = {}
-_lock = threading.Lock()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Host, (self.shared,)
 
 
-def _relay(call: bytes, *, run: str, directory: str, name: str, content: bytes) -> bytes:
-    with _lock:
-        if run not in _hosted:
-            # Built-in methods need no shared file system.
-            _hosted[run] = _Hosted(Crew(directory=directory if os.path.isdir(directory) else None))
-        hosted = _hosted[run]
-        if hosted.timer:
-            hosted.timer.cancel()
-        if hosted.parcel is None or hosted.parcel.key != name:
-            hosted.parcel = Parcel.from_bytes(name, content)
-        hosted.tasks, parcel = hosted.tasks + 1, hosted.parcel
+def _relay(call: bytes, host: _Host) -> bytes | Exception:
+    """A task's error is returned, since one that is raised means that the cluster has failed."""
     try:
-        return hosted.crew.run(parcel, call)
-    finally:
-        with _lock:
-            hosted.tasks -= 1
-            if not hosted.tasks:
-                hosted.timer = threading.Timer(IDLE_SECONDS, _end, (run, True))
-                hosted.timer.daemon = True
-                hosted.timer.start()
-
-
-def _end(run: str, only_if_idle: bool = False) -> None:
-    with _lock:
-        if run not in _hosted or (only_if_idle and _hosted[run].tasks):
-            return
-        hosted = _hosted.pop(run)
-    hosted.crew.close()
+        return host.workers.run(host.shared, call)
+    except Exception as error:
+        return error.with_traceback(None)

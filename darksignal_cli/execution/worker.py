@@ -1,106 +1,99 @@
-"""Inside a worker process: run each task that arrives, and end with the process that sent it."""
+"""How a task is run: with one thread, and on a worker that ends with the process that sent it."""
 
+import multiprocessing
 import os
 import pickle
+import queue
 import signal
 import sys
 import threading
 import time
-import traceback
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import Any
 
 import cloudpickle
+from threadpoolctl import ThreadpoolController
 
-from darksignal_cli.execution.parcel import unpack
-from darksignal_cli.execution.tracing import Usage, tracer
-from darksignal_cli.execution.tuning import keep_freed_memory, one_thread
-from darksignal_cli.execution.versions import Versions
+from darksignal_cli.core.memory import keep_freed_memory, peak_private_memory
+from darksignal_cli.execution.shared_file import load_mapped
 
+# Set in the environment, these also reach the libraries that a corrector imports during its first fit.
+ONE_THREAD = dict.fromkeys(
+    (f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")), "1"
+) | {"VECLIB_MAXIMUM_THREADS": "1"}
 # How long a task has to remove its temporary files and stop its programs.
 GRACE_SECONDS = 1.0
 
-
-@dataclass(frozen=True)
-class Reply:
-    output: Any = None
-    usage: Usage | None = None
-    error: BaseException | None = None
-    where: str = ""
+_handles: queue.SimpleQueue[int] = queue.SimpleQueue()
+_busy = threading.Lock()
+_load_shared: Callable[[], Any]
 
 
-class _Stopped(BaseException):
-    """Unwinds a task that is no longer wanted."""
+def one_thread() -> Any:
+    """A context in which numerical libraries use one thread: faster on small fits, and the same everywhere."""
+    return _controller(len(sys.modules)).limit(limits=1)
 
 
-def pack_call(task: Any, item: Any, versions: Versions | None = None) -> bytes:
-    """`versions` are those that the worker must have, if it is on another machine."""
-    return pickle.dumps((versions, cloudpickle.dumps((task, item))))
+@cache
+def _controller(modules_loaded: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and needs repeating only after an import."""
+    return ThreadpoolController()
 
 
-def serve(descriptor: int) -> None:
+def pack(task: Any, item: Any, check_versions: Callable[[], None] = lambda: None) -> bytes:
+    return cloudpickle.dumps((os.getcwd(), check_versions, cloudpickle.dumps((task, item))))
+
+
+@contextmanager
+def safe_path() -> Iterator[str]:
+    """Keeps a user's random.py from shadowing Python's own as processes start. Yields the setting that it hides."""
+    before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH", ""), "1"
+    try:
+        yield before
+    finally:
+        os.environ["PYTHONSAFEPATH"] = before
+
+
+def start(line: Connection, safe_path_setting: str) -> None:
+    # In a session of its own it hears nothing of Ctrl-C, and can be ended with all that it started.
+    os.setsid()
+    os.environ["PYTHONSAFEPATH"] = safe_path_setting
+    multiprocessing.set_start_method(None, force=True)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     keep_freed_memory()
-    tracer()
-    os.set_inheritable(descriptor, False)
-
-    def stop(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        raise _Stopped
-
-    signal.signal(signal.SIGTERM, stop)
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    with suppress(_Stopped):
-        threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
-        _answer(Connection(descriptor))
-        stop()
+    threading.Thread(target=_follow_parent, args=(line,), daemon=True).start()
 
 
-def _answer(connection: Connection) -> None:
-    """Each request is whether a new parcel follows, and then a packed call."""
-    # A parcel that fails to unpack is tried again by each task, so none runs on the one before.
-    parcel, shared = None, None
+def run(call: bytes, pieces: list[slice] | None) -> tuple[bytes, int]:
+    """The pickled output, and the most memory used. `pieces` come with a new shared file."""
+    global _load_shared
+    if pieces:
+        _load_shared = load_mapped(_handles.get(), pieces)
+    folder, check_versions, packed = pickle.loads(call)
+    # Built-in methods need no shared file system.
+    with suppress(OSError):
+        os.chdir(folder)
+    with _busy:
+        check_versions()
+        shared, (task, item) = _load_shared(), pickle.loads(packed)
+        with one_thread():
+            output = task(shared, item)
+        # Again, for what the task imported.
+        check_versions()
+    sys.stdout.flush()
+    return cloudpickle.dumps(output), peak_private_memory()
+
+
+def _follow_parent(line: Connection) -> None:
+    """The line brings shared files, and ends when the parent lets go or dies."""
     with suppress(EOFError, OSError):
         while True:
-            if connection.recv():
-                parcel = recv_handle(connection)
-            versions, call = pickle.loads(connection.recv_bytes())
-            try:
-                if versions:
-                    versions.check()
-                if parcel is not None:
-                    shared = unpack(parcel)
-                    parcel = None
-                task, item = pickle.loads(call)
-                with one_thread(), tracer().task():
-                    output = task(shared, item)
-                # Again, for what the task imported.
-                if versions:
-                    versions.check()
-                reply = cloudpickle.dumps(Reply(output, tracer().usage()))
-            except _Stopped:
-                return
-            except BaseException as error:
-                reply = _failure(error)
-            sys.stdout.flush()
-            connection.send_bytes(reply)
-
-
-def _failure(error: BaseException) -> bytes:
-    where = "".join(traceback.format_exception(error))
-    try:
-        pickle.loads(packed := cloudpickle.dumps(Reply(error=error, where=where)))
-    except Exception:
-        return pickle.dumps(Reply(error=RuntimeError(repr(error)), where=where))
-    return packed
-
-
-def _follow_parent(lifeline: int) -> None:
-    """The parent never writes to the lifeline, so a read returns only when it lets go or dies."""
-    os.read(lifeline, 1)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            _handles.put(recv_handle(line))
+    if _busy.locked():
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     time.sleep(GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from darksignal_cli.core.advice import Advice, Command, Needed
 from darksignal_cli.core.results import Estimate
-from darksignal_cli.paper.study.run import Study
+from darksignal_cli.paper.study.run import SUMMARY, TABLES, Study
 from darksignal_cli.paper.study.scores import SAFE_CLEAN, SAFE_REMOVAL, MethodScore, Ranking
 from darksignal_cli.paper.study.table import mean_of
 from darksignal_cli.reports.document import Document, Notes, Table, number
@@ -32,7 +32,7 @@ def study_document(result: Study, figures: Sequence[str]) -> Document:
     untested = ", ".join(h.name for h in result.hypotheses if h.verdict == "not tested")
     standard = Command("study", {"config": "standard", "out": result.folder}, alone=True)
     lacking = [Advice(f"{untested}: the study lacks their slices or methods.", standard)] if untested else []
-    files = ", ".join(["runs.csv", "summary.csv", "scales.csv", "matched.csv", "selected.csv", "study.json", *figures])
+    files = ", ".join([*TABLES, SUMMARY, *figures])
     facts = [
         f"{result.new_runs:,} of the {result.runs:,} runs are new. All took {result.cpu_seconds:,.1f} CPU seconds.",
         f"Wrote to {result.folder}: {files}.",

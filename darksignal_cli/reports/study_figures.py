@@ -23,6 +23,7 @@ from darksignal_cli.reports.figures import (
 )
 
 Styles = dict[str, Style]
+FIGURES = ("frontier.png", "ladders.png", "transfer.png", "rho.png", "mechanisms.png")
 FRONTIER_WORLDS = {"canonical": "Linear contamination", "contamination=nonlinear": "Nonlinear contamination"}
 FAINT: Style = {"markersize": 2.5, "alpha": 0.6}
 DASHED: Style = {"color": "black", "linestyle": "--", "linewidth": 1}
@@ -31,13 +32,14 @@ DASHED: Style = {"color": "black", "linestyle": "--", "linewidth": 1}
 def write_figures(result: Study) -> list[str]:
     table = result.table[result.table["status"] == "ok"]
     styles = method_styles(table["method"].unique())
-    figures = {
-        "frontier.png": frontier(table, styles),
-        "ladders.png": ladders(table, styles),
-        "transfer.png": transfer(table, result.scales, styles),
-        "rho.png": rho_sweep(table, styles),
-        "mechanisms.png": mechanisms(table, result.scales, styles),
-    }
+    drawn = [
+        frontier(table, styles),
+        ladders(table, styles),
+        transfer(table, result.scales, styles),
+        rho_sweep(table, styles),
+        mechanisms(table, result.scales, styles),
+    ]
+    figures = dict(zip(FIGURES, drawn, strict=True))
     for name, figure in figures.items():
         if figure:
             save_figure(figure, result.folder / name)

@@ -2,37 +2,25 @@
 
 import os
 import pickle
+import sqlite3
 import sys
-import time
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import fitsio
 import numpy as np
 import pytest
-from support import ROOT
 
 import darksignal_cli as ds
-from darksignal_cli.execution import checkpoints, files, journal, tracing
+from darksignal_cli.execution import checkpoints, result_store, software
 from darksignal_cli.execution.fingerprint import Fingerprint
 from darksignal_cli.methods.registry import find_corrector
 
 ITEMS = range(8)
 FLAT = ds.FlatWorld(size=16).draw(0, 0).survey
 CORRECTOR = """
-import os
-import fitsio
-import resumed_helper
-
-AT_IMPORT = open("at_" + "import.dat").read()
-
-def fit(train, target, *, seed, scale=1.0, table=""):
-    import resumed_late
-    fitsio.read("compiled.fits")
-    open("in_" + "task.dat").read()
-    with open("calls.txt", "a") as calls:
-        calls.write("x")
-    return scale * float(os.environ.get("HIDDEN_SETTING", 1)) * (seed + 1) * target.templates[:, 0]
+def fit(train, target, *, seed, table=""):
+    return float(open("scale.dat").read()) * (seed % 1000 + 1) * target.templates[:, 0]
 """
 
 
@@ -48,47 +36,34 @@ def predict(shared, seed):
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # This module names every file below, and must not be how they are found.
-    installed = (*files._installed_folders(), str(ROOT / "tests"))
-    monkeypatch.setattr(files, "_installed_folders", lambda: installed)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(tracing, "LOADED", tracing.LOADED)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("resumed.py").write_text(CORRECTOR)
-    for name in ("resumed_helper.py", "resumed_late.py", "at_import.dat", "in_task.dat"):
-        Path(name).write_text("A = 1\n")
-    fitsio.write("compiled.fits", np.ones(3))
-    yield
-    forget_corrector()
+    Path("scale.dat").write_text("1")
 
 
-def forget_corrector():
+def run(stop_after=None, *, method="resumed:fit", params=None, survey=FLAT, stages=1, **options):
+    """As a new process would, with `resume` unless told otherwise: the outputs, the tasks that ran, and the notices."""
     find_corrector.cache_clear()
-    for name in ("resumed", "resumed_helper", "resumed_late"):
-        sys.modules.pop(name, None)
-
-
-def run(stop_after=None, *, method="resumed:fit", params=None, survey=FLAT, stages=1, during=None, **options):
-    """As a new process would: the outputs, the tasks that ran, and the notices."""
-    forget_corrector()
-    tracing.LOADED = time.time()
+    sys.modules.pop("resumed", None)
     ran, notices, outputs = [], [], []
 
     def progress(label, done, total):
-        if done and len(ran) == stop_after:
+        if done and label == "Fits" and len(ran) == stop_after:
             raise Stopped
-        ran.extend([label] * bool(done))
-        if during and len(ran) == 2:
-            during()
+        ran.extend([label] * (done > 0 and label == "Fits"))
 
-    try:
-        with ds.Runner.open(1, progress, checkpoints="kept", notify=notices.append, **options) as runner:
-            pool = runner.share((ds.Method(method, params or {}), survey), method)
-            for stage in range(stages):
-                outputs += pool.map(predict, [item + 100 * stage for item in ITEMS], "Fits")
-    except Stopped:
-        pass
-    return outputs, ran.count("Fits"), " ".join(notices)
+    options = {"resume": not options.get("fresh"), "notify": notices.append} | options
+    with suppress(Stopped), ds.Runner.open(1, progress, checkpoints="kept", **options) as runner:
+        pool = runner.share((ds.Method(method, params or {}), survey), method)
+        for stage in range(stages):
+            outputs += pool.map(predict, [item + 100 * stage for item in ITEMS], "Fits")
+    return outputs, len(ran), " ".join(notices)
+
+
+def edit_store(statement, *values):
+    with closing(sqlite3.connect(stored()[0] / "outputs.sqlite")) as database, database:
+        database.execute(statement, values)
 
 
 def stored():
@@ -99,7 +74,7 @@ def test_a_stopped_run_resumes_with_the_same_numbers_and_then_keeps_nothing():
     whole, ran, _ = run()
     assert ran == 8 and not stored()
     run(5)
-    assert [path.stat().st_mode & 0o777 for path in (Path("kept"), *stored())] == [0o700, 0o600]
+    assert [path.stat().st_mode & 0o777 for path in (Path("kept"), *stored())] == [0o700, 0o700]
     resumed, ran, notices = run()
     assert ran == 3 and "resuming with 5" in notices and not stored()
     np.testing.assert_array_equal(resumed, whole)
@@ -108,35 +83,55 @@ def test_a_stopped_run_resumes_with_the_same_numbers_and_then_keeps_nothing():
 def test_a_run_can_be_stopped_twice():
     run(3)
     run(3)
-    assert run()[1] == 3
+    assert run()[1] == 2
+
+
+def test_the_users_own_code_resumes_only_when_asked_and_a_restart_by_mistake_loses_nothing():
+    run(5)
+    assert "pass `resume`" in run(0, resume=False)[2]
+    assert "resuming with 5" in run(1)[2]
+    assert run(resume=False)[1] == 8
 
 
 @pytest.mark.parametrize(
-    "name", ["resumed.py", "resumed_helper.py", "resumed_late.py", "at_import.dat", "in_task.dat", "compiled.fits"]
+    ("method", "resumes"),
+    [
+        (lambda: "ridge", True),
+        (lambda: "sklearn.linear_model:Ridge", True),
+        (lambda: "resumed:fit", False),
+        (lambda: lambda train, target, seed: 0 * target.weights, False),
+    ],
+    ids=["built in", "installed", "a module", "a closure"],
 )
-def test_an_edit_that_no_sample_would_show_still_prevents_resuming(name):
+def test_only_installed_methods_resume_unasked(method, resumes):
+    def progress(label, done, total):
+        if done == 3 and not notices:
+            notices.append("stopped")
+            raise Stopped
+
+    notices = []
+    for _ in range(2):
+        with suppress(Stopped), ds.Runner.open(1, progress, checkpoints="kept", notify=notices.append) as runner:
+            ds.inject(ds.FlatWorld(size=16), method(), mocks=4, runner=runner)
+    assert ("resuming with 2" in notices[1]) == resumes != ("Starting over" in notices[1])
+
+
+def test_a_program_or_a_named_file_is_the_users_own():
+    assert not ds.Method("external", {"command": "sh"}).is_installed
+    assert not ds.Method("sklearn.linear_model:Ridge", {"solver": "scale.dat"}).is_installed
+
+
+def test_an_edit_of_the_correctors_module_prevents_resuming_even_when_asked():
     run(5)
-    content = Path(name).read_bytes()
-    Path(name).write_bytes(content[:-1] + b" " if name.endswith("fits") else content + b"# edited\n")
+    Path("resumed.py").write_text(CORRECTOR + "# edited\n")
     _, ran, notices = run()
-    assert ran == 8 and f"{name} has changed" in notices
+    assert ran == 8 and "nothing to resume" in notices
 
 
-def test_a_file_written_again_with_the_same_content_is_no_edit():
-    run(5)
-    Path("resumed.py").write_text(CORRECTOR)
-    assert run()[1] == 3
-
-
-def test_an_edit_during_the_run_counts_even_if_it_is_undone():
-    notices = run(5, during=lambda: Path("in_task.dat").write_text("A = 1\n"))[2]
-    assert "in_task.dat changed after DarkSignal started" in notices and not stored()
-
-
-def test_a_change_that_no_file_shows_is_caught_by_running_a_sample_again(monkeypatch):
+def test_any_other_change_is_caught_by_running_a_sample_again():
     first = run()[0]
     run(5)
-    monkeypatch.setenv("HIDDEN_SETTING", "2")
+    Path("scale.dat").write_text("2")
     outputs, ran, notices = run()
     assert ran == 8 and "no longer gives the result" in notices
     np.testing.assert_array_equal(outputs, 2 * np.array(first))
@@ -144,13 +139,7 @@ def test_a_change_that_no_file_shows_is_caught_by_running_a_sample_again(monkeyp
 
 def test_a_stale_stage_after_a_reused_one_ends_the_run():
     run(12, stages=2)
-    second = min(stored(), key=lambda path: path.stat().st_size)
-    opened = journal.Journal(second)
-    records, _ = opened.read()
-    opened.clear()
-    for lineage, number, output, digests in records:
-        opened.append((lineage, number, output + 1, digests))
-    opened.close()
+    edit_store("UPDATE outputs SET output = (SELECT output FROM outputs WHERE rowid = 1) WHERE rowid > 8")
     with pytest.raises(ds.InputError, match="cannot be trusted"):
         run(stages=2)
     assert not stored()
@@ -181,74 +170,24 @@ def test_other_software_does_not_resume(monkeypatch, tmp_path):
     record.write_text("another build")
     assert "resuming" not in run(5)[2]
     assert "resuming" in run(1)[2]
-    monkeypatch.setattr(files, "code_digest", lambda: "edited")
+    monkeypatch.setattr(software, "_own", lambda: "edited")
     assert "resuming" not in run(5)[2]
 
 
-@pytest.mark.parametrize("named", ["model", "model/weights.bin"])
-def test_a_file_or_folder_named_in_a_parameter_counts(named):
-    Path("model").mkdir()
-    Path("model/weights.bin").write_text("old")
-    run(5, params={"table": named})
-    Path("model/weights.bin").write_text("new")
-    assert "weights.bin has changed" in run(params={"table": named})[2]
-
-
-def test_grading_an_export_from_inside_it_notices_a_result_that_was_redone(monkeypatch):
-    ds.export_mocks(ds.FlatWorld(size=16), "export", mocks=1)
-    monkeypatch.chdir("export")
-    *done, last = sorted(Path("tasks").iterdir())
-
-    def answer(task, value):
-        fitsio.write(task / "result.fits", {"PREDICTION": np.full(len(FLAT), value)}, clobber=True)
-
-    def grade():
-        tracing.LOADED = time.time()
-        with ds.Runner.open(1, checkpoints="../kept", notify=notices.append) as runner:
-            ds.grade_export(".", runner=runner)
-
-    notices = []
-    for task in done:
-        answer(task, 0.0)
-    with pytest.raises(ds.InputError, match="no result file"):
-        grade()
-    answer(done[0], 0.5)
-    answer(last, 0.0)
-    grade()
-    assert notices == [f"Not resuming the unfinished run: {done[0].absolute()}/result.fits has changed."]
-
-
-@pytest.mark.parametrize("edited", [None, "tool/start.sh", "tool/steps.sh", "tool/settings.ini"])
-def test_an_external_program_counts_with_the_files_that_it_names(edited):
-    Path("tool").mkdir()
-    Path("answer.csv").write_text("PREDICTION\n" + "0\n" * len(FLAT))
-    Path("tool/start.sh").write_text('. "$(dirname "$0")/steps.sh"\n')
-    Path("tool/steps.sh").write_text('cat tool/settings.ini; cp answer.csv "$1/result.csv"\n')
-    Path("tool/settings.ini").write_text("depth = 1\n")
-    options = {"method": "external", "params": {"command": "sh tool/start.sh", "format": "csv"}}
-    run(5, **options)
-    if edited:
-        Path(edited).write_text(Path(edited).read_text() + "# edited\n")
-    assert run(**options)[1] == (8 if edited else 3)
-
-
-@pytest.mark.parametrize(
-    ("damage", "left"),
-    [
-        (lambda content: content[:-9], 4),
-        (lambda content: content[:-9] + b"123456789", 4),
-        (lambda content: content.replace(b"checkpoint 1", b"checkpoint 2"), 8),
-        (lambda content: bytes(len(content)), 8),
-    ],
-    ids=["cut short", "altered", "another format", "zeroed"],
-)
-def test_a_damaged_checkpoint_costs_only_its_damaged_part(damage, left):
+def test_a_damaged_output_costs_only_its_own_task():
     whole = run()[0]
     run(5)
-    stored()[0].write_bytes(damage(stored()[0].read_bytes()))
-    outputs, ran, notices = run()
-    assert ran == left and "damaged" in notices
+    edit_store("UPDATE outputs SET output = ? WHERE rowid = 2", b"spoiled")
+    outputs, ran, _ = run()
+    assert ran == 4
     np.testing.assert_array_equal(outputs, whole)
+
+
+def test_a_damaged_store_costs_only_the_checkpoints():
+    run(5)
+    (stored()[0] / "outputs.sqlite").write_bytes(b"spoiled" * 1000)
+    _, ran, notices = run()
+    assert ran == 8 and "damaged" in notices
 
 
 @pytest.mark.parametrize("how", ["writable", "owner", "link"])
@@ -256,7 +195,7 @@ def test_a_checkpoint_that_another_user_could_have_written_is_never_unpickled(ho
     run(5)
     path = stored()[0]
     if how == "writable":
-        path.chmod(0o620)
+        path.chmod(0o720)
     elif how == "owner":
         monkeypatch.setattr(os, "getuid", lambda: path.stat().st_uid + 1)
     else:
@@ -267,12 +206,12 @@ def test_a_checkpoint_that_another_user_could_have_written_is_never_unpickled(ho
 
 
 def test_a_checkpoint_in_use_is_left_alone(monkeypatch):
-    monkeypatch.setattr(journal, "LOCK_SECONDS", 0)
+    monkeypatch.setattr(result_store, "LOCK_SECONDS", 0)
     run(5)
-    held = journal.Journal(stored()[0])
+    held = result_store.ResultStore(stored()[0])
     _, ran, notices = run()
-    held.close()
-    assert ran == 8 and "Another run" in notices and run()[1] == 3
+    held.database.close()
+    assert ran == 8 and "another run" in notices and run()[1] == 3
 
 
 def test_an_unusable_folder_costs_only_the_checkpoints():
@@ -285,9 +224,10 @@ def test_only_checkpoints_abandoned_long_ago_are_swept_up():
     Path("kept").mkdir()
     old, recent, other = (Path("kept", name) for name in (f"a{checkpoints.SUFFIX}", f"b{checkpoints.SUFFIX}", "notes"))
     for path in (old, recent, other):
-        path.write_text("x")
+        path.mkdir()
+        (path / "outputs.sqlite").touch()
     for path in (old, other):
-        os.utime(path, (0, 0))
+        os.utime(path / "outputs.sqlite", (0, 0))
     run()
     assert set(stored()) == {recent, other}
 

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -54,6 +54,12 @@ def scheduler_in(folder):
         yield json.loads(file.read_text())["address"], started
 
 
+def running_children(process):
+    with suppress(psutil.Error):
+        return [" ".join(each.cmdline()) for each in psutil.Process(process.pid).children()]
+    return ["one that was ending: popen_loky"]
+
+
 @pytest.fixture(scope="module")
 def two_workers(tmp_path_factory):
     from distributed import Client
@@ -84,7 +90,10 @@ def test_a_cluster_gives_the_local_numbers_though_a_worker_is_killed_and_follows
     assert {worker.poll() for worker in workers} == {None, -9}
     assert remote.status == local.status != 1 and remote.json["controls"] == local.json["controls"]
     survivor = next(worker for worker in workers if worker.poll() is None)
-    assert not psutil.Process(survivor.pid).children()
+    deadline = time.monotonic() + 30
+    while any("popen_loky" in each for each in running_children(survivor)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
     Path("remote.py").write_text(CORRECTOR + "SCALE = 0.25\n")
     assert process(*CONTROLS, "--scheduler", address).json["verdict"] == "FAIL"
@@ -97,17 +106,19 @@ def test_failures_on_a_worker_keep_their_meaning(two_workers):
             pool.map(lambda _, item: 1 / item, [0], "")
         with pytest.raises(ds.CorrectorError, match="'mine'"):
             pool.map(lambda *_: os._exit(1), [0], "")
-        runner.workers.versions.packages["tblib"]["tblib"] = "0.1"
+        own, packages = runner.workers._check.args
+        packages["tblib"]["tblib"] = "0.1"
         assert pool.map(lambda *_: 0, [0], "") == [0]
         with pytest.raises(ds.InputError, match=r"tblib is \S+ on a worker and 0.1 here"):
             pool.map(lambda *_: __import__("tblib").__name__, [0], "")
-        runner.workers.versions.own["DarkSignal's source"] = "edited"
+        own["DarkSignal's source"] = "edited"
         with pytest.raises(ds.InputError, match="DarkSignal's source is"):
             pool.map(lambda *_: 0, [0], "")
 
 
-def test_an_export_is_still_written_here(two_workers, cli):
-    assert cli("export", "--size", 32, "--mocks", 1, "--out", "mocks", "--scheduler", two_workers[0]).status == 0
+def test_an_export_is_still_written_here(two_workers, cli, monkeypatch):
+    monkeypatch.setenv("DARKSIGNAL_SCHEDULER", two_workers[0])
+    assert cli("export", "--size", 32, "--mocks", 1, "--out", "mocks").status == 0
     assert len(json.loads(Path("mocks/truth/manifest.json").read_text())["tasks"]) == len(os.listdir("mocks/tasks")) > 0
 
 

@@ -13,6 +13,8 @@ import pytest
 
 import darksignal_cli as ds
 from darksignal_cli.cli import progress
+from darksignal_cli.core.memory import peak_private_memory
+from darksignal_cli.execution import local_workers
 
 # It logs each call with its process. $STALL is the call at which it makes a temporary folder and hangs.
 CORRECTOR = """
@@ -96,20 +98,33 @@ def test_a_task_that_always_crashes_is_blamed_and_the_runner_still_serves():
         assert pool.map(lambda _, item: -item, range(2), "") == [0, -1]
 
 
-def test_a_worker_with_another_version_of_the_corrector_is_refused(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(tmp_path)
-    Path("edited_meanwhile.py").write_text("def task(_, item): return 1\n")
-    from edited_meanwhile import task
+def test_a_worker_with_another_version_of_the_corrector_is_refused():
+    Path("edited_meanwhile.py").write_text("def fit(train, target, seed): return 1\n")
+    method = ds.Method("edited_meanwhile:fit")
+    assert method.source_digest
+    Path("edited_meanwhile.py").write_text("def fit(train, target, seed): return 1000\n")
+    with pytest.raises(ds.InputError, match="not the version that this run began with"):
+        ds.Runner(2).share(method, "").map(lambda *_: 0, range(2), "")
 
-    with ds.Runner.open(2) as runner:
-        pool = runner.share(None, "")
-        Path("edited_meanwhile.py").write_text("def task(_, item): return 1000\n")
-        with pytest.raises(ds.InputError, match="not the version that this run began with"):
-            pool.map(task, range(2), "")
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
+def test_workers_map_one_copy_of_the_arrays_and_no_more_start_than_fit_in_memory(monkeypatch):
+    def task(table, _):
+        mapped = table.sum() and peak_private_memory()
+        np.ones(25_000_000).sum()
+        return os.getpid(), mapped
+
+    Path("random.py").write_text("raise SystemExit('A file in the working folder must not shadow a library')")
+    monkeypatch.setattr(local_workers, "available_memory", lambda: 600e6)
+    notices, table = [], np.ones(15_000_000)
+    with ds.Runner.open(4, notify=notices.append) as runner:
+        processes, private = zip(*runner.share(table, "").map(task, range(4), ""), strict=True)
+    assert len(set(processes)) == 1 and 0 < min(private) < table.nbytes
+    assert len(notices) == 1 and "only 1 will run" in notices[0]
 
 
 @pytest.mark.parametrize(("stop", "jobs"), [("ctrl-c", 2), ("kill", 2), ("ctrl-c", 1)])
-def test_a_stopped_command_leaves_nothing_running_and_resumes(stop, jobs, cli, process, tmp_path):
+def test_a_stopped_command_leaves_nothing_running_and_resumes(stop, jobs, cli, tmp_path):
     Path("logged.py").write_text(CORRECTOR)
     command = [sys.executable, "-m", "darksignal_cli", *map(str, CONTROLS), f"--jobs={jobs}"]
     with subprocess.Popen(command, env=os.environ | {"STALL": "50"}, stderr=-1, start_new_session=True) as started:
@@ -117,18 +132,18 @@ def test_a_stopped_command_leaves_nothing_running_and_resumes(stop, jobs, cli, p
         try:
             wait_until(lambda: [each.name() for each in family(recursive=True)].count("sleep") == jobs)
             others = family(recursive=True)
+            stalled = [one for each in others if each.name() == "sleep" for one in (each, each.parent())]
         finally:
             os.killpg(started.pid, signal.SIGINT if stop == "ctrl-c" else signal.SIGKILL)
         assert started.wait() == (130 if stop == "ctrl-c" else -9)
-        if stop == "kill":
-            wait_until(lambda: not running(others))
-        assert not running(others)
+        assert stop == "kill" or not [each for each in running(others) if each in stalled]
+        wait_until(lambda: not running(others))
         said = started.stderr.read()
-    assert b"Traceback" not in said and (b"same command to resume" in said or stop == "kill")
+    assert b"Traceback" not in said and (b"same command with --resume" in said or stop == "kill")
     assert {path.name for path in tmp_path.iterdir()} - {"__pycache__"} == {"logged.py", "calls.txt", "cache"}
 
     Path("calls.txt").unlink()
-    resumed = process(*CONTROLS, "--jobs", 1)
+    resumed = cli(*CONTROLS, "--jobs", 1, "--resume")
     assert "resuming with" in resumed.err and len(Path("calls.txt").read_text().split()) < 30
     assert not list(Path("cache/darksignal").iterdir())
     numbers = Path("out.json").read_text().partition('"controls"')[2]
@@ -150,3 +165,16 @@ def test_a_log_is_told_the_time_remaining(monkeypatch, capsys):
         display.report("Fits", done, 9)
     lines = capsys.readouterr().err.splitlines()
     assert lines[:2] == ["Fits: 9 tasks", "Fits: 1 of 9 tasks, about 0:08:00 left"] and len(lines) == 5
+
+
+@pytest.mark.parametrize(("tasks", "workers"), [(50, 1), (50, 2), (200, 32), (400, 16)])
+def test_the_time_left_is_right_to_a_factor_of_two_after_the_first_tenth(tasks, workers):
+    """The first sixth of the list costs four times the rest, and the workers take a while to start."""
+    order, free, ends = [], [1.0] * workers, []
+    ds.Runner(1).share(None, "").map(lambda _, item: order.append(item), range(tasks), "")
+    for item in order:
+        first = np.argmin(free)
+        free[first] += 8 if item < tasks / 6 else 2
+        ends.append(free[first])
+    for done, now in list(enumerate(sorted(ends), 1))[tasks // 10 : tasks // 2]:
+        assert 0.5 <= progress.seconds_left(now, done, tasks, workers) / (max(ends) - now) <= 2

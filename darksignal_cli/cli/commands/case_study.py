@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from darksignal_cli.cli.lineup_options import LineupOptions
+from darksignal_cli.cli.method_options import SeveralMethodOptions
 from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import FlatOptions, SkyOptions, choose_source
@@ -23,7 +23,7 @@ def case_study(
     ] = None,
     figure: Annotated[Path | None, Option(metavar="FILE", help="A PNG, PDF or SVG of the results by scale.")] = None,
     read: InputOptions,
-    methods: LineupOptions,
+    methods: SeveralMethodOptions,
     folds: Annotated[int, Option(metavar="N", help="Folds of spatial blocks.")] = 5,
     rho: Annotated[list[float] | None, Option(help="The injected field's ρ. Repeatable. Default: 0.3 and 0.6.")] = None,
     mocks: Annotated[int, Option(metavar="N", help="Fields to inject at each ρ.")] = 4,

@@ -5,6 +5,7 @@ from darksignal_cli.cli.method_options import MethodOptions, Mocks
 from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import Blind, Report, RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
+from darksignal_cli.errors import InputError
 
 
 def crossfit(
@@ -27,6 +28,8 @@ def crossfit(
     """
     from darksignal_cli.reports.measurements import crossfit_document
 
+    if method.crossfit:
+        raise InputError("--crossfit would change nothing: this command compares every scheme.")
     with session(run, reporting=report) as running:
         chosen, inputs = method.build("gbm", will_crossfit=True), read.load(data)
         source, assume = choose_source(inputs, sky, flat, truth, rho=rho)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from darksignal_cli.cli.lineup_options import LineupOptions
+from darksignal_cli.cli.method_options import SeveralMethodOptions
 from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, choose_source, refuse_beside_data
@@ -16,7 +16,7 @@ def ensemble(
     data: Data = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="A FITS file for the maps.")] = None,
     read: InputOptions,
-    methods: LineupOptions,
+    methods: SeveralMethodOptions,
     members: Annotated[int, Option(metavar="N", help="Fits of each method, each to 75% of the sky.")] = 5,
     flat: FlatOptions,
     truth: ContaminationOptions,

@@ -27,7 +27,7 @@ def export(
     """Write the controls' mocks for a pipeline that runs elsewhere; then grade."""
     from darksignal_cli.reports.own_code import export_document
 
-    with session(run) as running:
+    with session(run, in_one_process=True) as running:
         inputs = read.load(data)
         source, assume = choose_source(inputs, sky, flat)
         running.protect(inputs, sky.cl)

@@ -28,7 +28,7 @@ def simulate(
     """
     from darksignal_cli.reports.measurements import simulation_document
 
-    with session(run, [out]) as running:
+    with session(run, [out], in_one_process=True) as running:
         inputs = read.load(data)
         source, assume = choose_source(inputs, sky, flat, truth, rho=rho)
         running.protect(inputs, sky.cl)

@@ -10,7 +10,6 @@ from darksignal_cli.core.corrector import apply_prediction
 from darksignal_cli.core.results import plain
 from darksignal_cli.core.seeds import child_seed
 from darksignal_cli.core.survey import World
-from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.experiments.crossfit import squared_errors
 from darksignal_cli.experiments.decompose import measure_structure
 from darksignal_cli.geometry.bands import log_bands
@@ -43,12 +42,11 @@ METRICS = (
 )
 
 
-def attempt(run: Run) -> dict[str, Any]:
+def attempt(_: None, run: Run) -> dict[str, Any]:
     """The run's results, or its error, with the time it took."""
     wall, cpu = time.perf_counter(), time.process_time()
     try:
-        with one_thread():
-            outcome = {"status": "ok", **_measure(run)}
+        outcome = {"status": "ok", **_measure(run)}
     except Exception as error:
         outcome = failure(f"{type(error).__name__}: {error}")
     return plain(outcome) | {"cpu_seconds": time.process_time() - cpu, "wall_seconds": time.perf_counter() - wall}

@@ -1,21 +1,13 @@
 """Which code made a result."""
 
 import contextlib
-import hashlib
-import inspect
 import json
-import os
 import subprocess
-import sys
-import uuid
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from darksignal_cli.execution.dependencies import CODE_SUFFIXES, Dependencies, Untraceable
-from darksignal_cli.execution.files import file_digest
 from darksignal_cli.methods.method import Method
-from darksignal_cli.methods.registry import ENTRY_POINT_GROUP
+from darksignal_cli.methods.source import OWN_PACKAGE, defining_module
 from darksignal_cli.mocks.flat_world import FlatWorld
 
 DISTRIBUTION = "darksignal-cli"
@@ -39,35 +31,11 @@ def simulator_fingerprint() -> str:
 
 def is_built_in(method: Method) -> bool:
     # A wrapper that DarkSignal builds around someone's estimator is a local function.
-    return _is_ours(method.function) and "<locals>" not in method.function.__qualname__
+    function = method.function
+    ours = defining_module(function).startswith(f"{OWN_PACKAGE}.")
+    return method.is_installed and ours and "<locals>" not in function.__qualname__
 
 
 def code_version(method: Method) -> str:
-    """DarkSignal's version, with a digest of any of the user's files behind the method, so that an edit reruns it."""
-    version = metadata.version(DISTRIBUTION)
-    files = set() if is_built_in(method) else _source_files(method)
-    # An object made at a prompt has no file, so no earlier result can be trusted to be its own.
-    if files or is_built_in(method):
-        with contextlib.suppress(Untraceable):
-            dependencies = Dependencies()
-            dependencies.add_methods([method], files)
-            # Other files that the code names may be its own outputs, which would rerun it every time.
-            code = (path for path in dependencies.files if path.endswith(CODE_SUFFIXES) or os.access(path, os.X_OK))
-            digests = sorted(str(file_digest(path)) for path in code)
-            return f"{version}+{hashlib.sha256(''.join(digests).encode()).hexdigest()[:12]}" if digests else version
-    return f"{version}+{uuid.uuid4().hex[:12]}"
-
-
-def _is_ours(function: Any) -> bool:
-    return inspect.isfunction(function) and (function.__module__ or "").startswith("darksignal_cli.")
-
-
-def _source_files(method: Method) -> set[Path]:
-    """The module that defines the corrector, and the one under which it was named."""
-    function = inspect.unwrap(getattr(method.function, "func", method.function))
-    modules = [] if _is_ours(function) else [function.__module__]
-    if isinstance(name := method.corrector, str):
-        registered = [entry.module for entry in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name)]
-        modules += registered or [name.rpartition(":" if ":" in name else ".")[0].removesuffix(".py")]
-    paths = (getattr(sys.modules.get(module), "__file__", None) for module in modules)
-    return {Path(path) for path in paths if path and os.path.isfile(path)}
+    """DarkSignal's version, with a digest of the user's module or package, so that an edit reruns it."""
+    return "+".join(filter(None, (metadata.version(DISTRIBUTION), method.source_digest)))

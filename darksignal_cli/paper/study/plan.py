@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
@@ -21,6 +21,7 @@ from darksignal_cli.paper.study.config import Protocol, Scheme, Slice, StudyConf
 from darksignal_cli.paper.study.origin import code_version, simulator_fingerprint
 
 MAX_RUNS = 500_000
+CONFIGURATION = ("world", "method", "simulator", "seed", "replicate", "protocol", "sky", "trained_on")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +54,20 @@ class Run:
     @property
     def configuration(self) -> dict[str, Any]:
         """All that decides the result."""
-        return {
-            "world": vars(self.world),
-            "method": self.variant.description,
-            **{
-                name: getattr(self, name)
-                for name in ("simulator", "seed", "replicate", "protocol", "sky", "trained_on")
-            },
-        }
+        described = {"world": vars(self.world), "method": self.variant.description}
+        return {name: described.get(name) or getattr(self, name) for name in CONFIGURATION}
 
     @cached_property
     def id(self) -> str:
         """Slices that ask for the same run share it, and so do later studies in the same folder."""
-        return "r" + hashlib.sha256(json.dumps(self.configuration, sort_keys=True).encode()).hexdigest()[:15]
+        return run_id(self.configuration)
+
+
+def run_id(record: Mapping[str, Any]) -> str:
+    """A digest of a run's configuration. It leaves out DarkSignal's version, so that a study outlives an upgrade."""
+    method = record["method"] | {"code": str(record["method"].get("code")).partition("+")[2]}
+    configuration = {name: record[name] for name in CONFIGURATION} | {"method": method}
+    return "r" + hashlib.sha256(json.dumps(configuration, sort_keys=True).encode()).hexdigest()[:15]
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,15 @@ from darksignal_cli.methods.method import MethodLike, as_method
 from darksignal_cli.paper.study.config import config_path, read_config
 from darksignal_cli.paper.study.execute import execute
 from darksignal_cli.paper.study.hypotheses import Hypothesis, judge_hypotheses
-from darksignal_cli.paper.study.journal import open_journal
 from darksignal_cli.paper.study.ladders import matched_table, selection_table
 from darksignal_cli.paper.study.paper import Reproduced, beside_the_paper
 from darksignal_cli.paper.study.plan import StudyPlan, plan_study
+from darksignal_cli.paper.study.run_log import open_run_log
 from darksignal_cli.paper.study.scores import MethodScore, Ranking, grid_rows, rank_methods, score_methods
 from darksignal_cli.paper.study.table import runs_table, scales_table, summary_table
 
-JOURNAL = "journal.jsonl"
+RUN_LOG, SUMMARY = "journal.jsonl", "study.json"
+TABLES = tuple(f"{name}.csv" for name in ("runs", "scales", "summary", "matched", "selected"))
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def study(
 ) -> Study:
     """Run a preset or a TOML file, with `methods` added to every slice, and write its tables to `folder`.
 
-    Runs that the folder's journal already holds are not repeated.
+    Stored runs of installed methods are not repeated. Those of the user's own code need a runner with `resume`.
     """
     path, folder = config_path(config), Path(folder)
     settings, added = read_config(path), [as_method(method) for method in methods]
@@ -75,12 +76,12 @@ def study(
     first = next(iter(plan.runs.values())).world.recipe(seed).footprint
     source = InputFile("study", path, hashlib.sha256(path.read_bytes()).hexdigest())
     claim_folder(folder, path)
-    with open_journal(folder / JOURNAL) as journal:
-        new_runs = execute(plan, journal, runner or Runner(), redo)
-        table, scales = runs_table(plan, journal.records), scales_table(plan, journal.records)
-        tables = {"runs": table, "scales": scales, "summary": summary_table(table)}
-        for name, frame in (tables | {"matched": matched_table(table), "selected": selection_table(table)}).items():
-            write_text(folder / f"{name}.csv", frame.to_csv(index=False))
+    with open_run_log(folder / RUN_LOG) as log:
+        new_runs = execute(plan, log, runner or Runner(), redo)
+        table, scales = runs_table(plan, log.records), scales_table(plan, log.records)
+        frames = table, scales, summary_table(table), matched_table(table), selection_table(table)
+        for name, frame in zip(TABLES, frames, strict=True):
+            write_text(folder / name, frame.to_csv(index=False))
     distinct = table.drop_duplicates("run")
     failed = distinct[distinct["status"] != "ok"].groupby("method")["error"]
     return Study(
@@ -110,7 +111,7 @@ def claim_folder(folder: Path, config: Path) -> None:
     except OSError as error:
         raise InputError(f"{folder} cannot be the study's folder: {error.strerror}.") from None
     at_risk = [name for name in held if name.endswith((".csv", ".png", ".json"))]
-    if at_risk and (JOURNAL not in held or any((folder / name).resolve() == config.resolve() for name in at_risk)):
+    if at_risk and (RUN_LOG not in held or any((folder / name).resolve() == config.resolve() for name in at_risk)):
         raise InputError(f"{folder} holds {at_risk[0]}, which no study wrote. Give `out` a folder of its own.")
 
 

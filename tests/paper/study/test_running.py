@@ -1,21 +1,23 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from support import ROOT
 
 import darksignal_cli as ds
 from darksignal_cli.paper.study.config import config_path, read_config
-from darksignal_cli.paper.study.journal import open_journal
 from darksignal_cli.paper.study.measure import METRICS
-from darksignal_cli.paper.study.origin import code_version
 from darksignal_cli.paper.study.plan import plan_study
 from darksignal_cli.paper.study.run import study
+from darksignal_cli.paper.study.run_log import open_run_log
 
 SMALL = """
 seeds = 2
@@ -35,6 +37,9 @@ import darksignal_cli as ds
 @ds.corrector(ladder=[{"share": 0.25}, {"share": 1.0}])
 def shrunk(train, target, *, seed, share=0.5):
     return share * train.footprint.span.predict(train.values, target.templates)
+
+def configured(train, target, *, seed):
+    return shrunk(train, target, seed=seed, share=float(open("share.txt").read()))
 
 def flaky(train, target, *, seed):
     if len(train) == 17 * 17:
@@ -101,7 +106,7 @@ def test_runs_are_not_reused_once_the_simulator_draws_other_worlds(folder, monke
 
 def test_a_users_ladder_is_climbed_and_an_edit_reruns_it(cli, folder):
     Path("ladder.toml").write_text('seeds = 1\n[slices.ladder]\nrungs = "all"\nworlds = [{ rho = 0, size = 32 }]')
-    command = ["study", "ladder.toml", "--out", "out", "--method", "study_methods:shrunk", "--json", "-"]
+    command = ["study", "ladder.toml", "--out", "out", "--method", "study_methods:shrunk", "--json", "-", "--resume"]
     assert cli(*command, "--jobs", 1).json["new_runs"] == 3
     table = pd.read_csv("out/runs.csv")
     assert table["removal"].tolist() == pytest.approx([0.25, 1, 0.5], abs=0.03)
@@ -112,23 +117,32 @@ def test_a_users_ladder_is_climbed_and_an_edit_reruns_it(cli, folder):
     assert pd.read_csv("out/runs.csv")["removal"].tolist() == pytest.approx(table["removal"] / 2)
 
 
-def test_editing_an_estimator_or_a_script_changes_its_runs(folder):
-    Path("study_methods.py").write_text("from sklearn.linear_model import Ridge\nmodel = Ridge()\n")
-    Path("script.py").write_text("pass")
-    methods = [ds.Method("study_methods:model"), ds.Method("external", {"command": "python script.py"})]
-    before = list(map(code_version, methods))
-    assert before == list(map(code_version, methods))
-    for name in ("study_methods.py", "script.py"):
-        Path(name).write_text("edited = True")
-    assert not set(before) & set(map(code_version, methods))
+def test_a_settings_file_that_changed_is_never_taken_for_the_old_one(folder):
+    def removal(share, **options):
+        Path("share.txt").write_text(str(share))
+        result = study("one.toml", "out", ["study_methods:configured"], runner=replace(runner, **options))
+        return result.new_runs, round(result.table["removal"].item(), 1)
+
+    Path("one.toml").write_text("seeds = 1\n[slices.one]\nworlds = [{ rho = 0, size = 32 }]")
+    with ds.Runner.open(1) as runner:
+        assert [removal(1), removal(0.5), removal(0.5)] == [(1, 1.0), (1, 0.5), (1, 0.5)]
+        assert [removal(0.5, resume=True), removal(0.2, resume=True)] == [(0, 0.5), (1, 0.2)]
 
 
-def test_editing_an_imported_module_changes_the_runs_too(folder):
-    Path("study_helper.py").write_text("SHARE = 1")
-    Path("study_methods.py").write_text("def fit(train, target, seed):\n    import study_helper\n")
-    before = code_version(ds.Method("study_methods:fit"))
-    Path("study_helper.py").write_text("SHARE = 0.5")
-    assert code_version(ds.Method("study_methods:fit")) != before
+def test_a_study_stored_by_version_0_2_resumes_unless_a_method_now_gives_other_results(folder):
+    shutil.copytree(ROOT / "tests/stored/study-1", "out")
+    assert study("out/study.toml", "out").new_runs == 0
+    altered = [each | {"metrics": {"transfer": 0.5}} if "ridge" in str(each) else each for each in journal()]
+    Path("out/journal.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in altered))
+    assert study("out/study.toml", "out").new_runs == 4
+    assert study("out/study.toml", "out").new_runs == 0
+    assert study("out/study.toml", "out", runner=ds.Runner(fresh=True)).new_runs == 8
+
+
+@pytest.mark.parametrize("name", ["out/runs.csv", "out/../out/journal.jsonl", "out/frontier.png", "small.toml"])
+def test_no_output_may_replace_a_file_of_the_study(cli, folder, name):
+    ran = cli("study", "small.toml", "--out", "out", "--json", name)
+    assert ran.status == 2 and "Choose another name" in ran.err and not os.listdir("out")
 
 
 def test_errors_and_crashes_are_recorded_and_the_rest_runs_alike_on_any_jobs(process, folder):
@@ -140,7 +154,7 @@ def test_errors_and_crashes_are_recorded_and_the_rest_runs_alike_on_any_jobs(pro
     assert failed[17].startswith("CorrectorError") and "=no good" in failed[17] and "crashed" in failed[18]
     alone = study("sizes.toml", "alone").table
     assert table.query("method == 'linear'")["loss"].tolist() == pytest.approx(alone["loss"].tolist(), rel=1e-12)
-    assert study("sizes.toml", "out", ["study_methods:flaky"]).new_runs == 0
+    assert study("sizes.toml", "out", ["study_methods:flaky"], runner=ds.Runner(resume=True)).new_runs == 0
 
 
 def test_a_killed_study_loses_and_repeats_no_finished_run(folder):
@@ -152,9 +166,11 @@ def test_a_killed_study_loses_and_repeats_no_finished_run(folder):
         # Every descendant holds this pipe, so it closes only if none is left behind.
         running.communicate(timeout=120)
     before = journal()
-    result = study("small.toml", "out", ["study_methods:stalling"])
+    result = study("small.toml", "out", ["study_methods:stalling"], runner=ds.Runner(resume=True))
     assert (len(before), result.new_runs, len(journal())) == (8, 4, 12) and journal()[:8] == before
-    assert len(Path("calls").read_text().split()) == 4 + 1
+    assert len(Path("calls").read_text().split()) == 4 + 1 + 1, (
+        "One was under way at the kill, and one is run again as a check"
+    )
 
 
 @pytest.mark.parametrize(
@@ -184,7 +200,7 @@ def test_folders_that_are_not_this_studys_are_refused(cli, folder):
     Path("runs.csv").write_text("mine")
     assert cli("study", "small.toml", "--out", ".").status == 2 and Path("runs.csv").read_text() == "mine"
     Path("out").mkdir()
-    with open_journal(Path("out/journal.jsonl")):
+    with open_run_log(Path("out/journal.jsonl")):
         assert "Another study is running" in cli("study", "small.toml", "--out", "out").err
     Path("out/journal.jsonl").write_text("spoiled\n")
     assert "line 1" in cli("study", "small.toml", "--out", "out").err
