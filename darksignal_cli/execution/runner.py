@@ -18,10 +18,10 @@ from darksignal_cli.execution.local_workers import LocalWorkers, WorkerLost
 from darksignal_cli.execution.shared_file import SharedFile
 from darksignal_cli.execution.worker import one_thread
 
-__all__ = ["Pool", "Progress", "Runner", "one_thread"]
-
 GOLDEN_RATIO = (1 + 5**0.5) / 2
-Shared, Item, Output = TypeVar("Shared"), TypeVar("Item"), TypeVar("Output")
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's label, the tasks done and the tasks in all."""
 
