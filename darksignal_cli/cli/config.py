@@ -1,32 +1,54 @@
-"""An audit.toml, as the command line that it stands for."""
+"""An audit.toml. Its model is made from the commands' own options, so that each is declared once."""
 
 import difflib
+import inspect
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 import darksignal_cli as ds
-from darksignal_cli.cli.groups import flag
-from darksignal_cli.cli.read_options import InputOptions
-from darksignal_cli.cli.world_options import SkyOptions
+from darksignal_cli.cli import commands
+from darksignal_cli.cli.groups import with_option_groups
 from darksignal_cli.errors import InputError
 
 FORMAT = 1
-OUTPUT_FILES = ("json", "report", "junit")
-# The keys that are not named as their options are.
-OPTIONS = {"regions.by": "regions", "method.name": "method", "method.params": "param", "mocks.max": "mocks"}
+# An option of audit is a key of the section for its heading in the help, or else of [inputs].
+SECTIONS = {
+    "Regions and bins": "regions",
+    "The method": "method",
+    "Mocks": "mocks",
+    "Running": "mocks",
+    "Gates": "gates",
+    "Reports": "outputs",
+}
+ELSEWHERE = {
+    "regions": ("regions", "by"),
+    "zbins": ("regions", "zbins"),
+    "z_column": ("regions", "z_column"),
+    "method": ("method", "name"),
+    "param": ("method", "params"),
+    "mocks": ("mocks", "max"),
+    "allow_inconclusive": ("gates", "allow_inconclusive"),
+    "json_path": ("outputs", "json"),
+}
+# The thresholds are in the file itself, and the rest belong to one attempt at a run.
+NOT_KEYS = ("gates", "checkpoints", "fresh", "resume", "verbose")
+STRICT = ConfigDict(extra="forbid")
 
 
 @dataclass(frozen=True)
 class Config:
-    path: Path
-    settings: dict[str, Any]
-    """By section.key, without the thresholds."""
-    thresholds: dict[str, Any]
+    command: Callable[..., None]
+    options: dict[str, Any]
+    """Each of the command's parameters, with paths relative to the file."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -38,84 +60,109 @@ class Config:
             raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from error
         if (version := content.pop("format", FORMAT)) != FORMAT:
             raise InputError(f"{path} has format = {version!r}, and this version of DarkSignal reads {FORMAT}.")
-        settings = _checked_keys(path, content)
-        thresholds = {name: settings.pop(f"gates.{name}") for name in _names(ds.Gates) if f"gates.{name}" in settings}
-        ds.Gates.from_settings(thresholds, str(path))
-        if not settings.keys() & {"inputs.data", "inputs.weights", "inputs.templates"}:
+        inputs = content["inputs"] if isinstance(content.get("inputs"), dict) else {}
+        name = "impact" if "impact" in content else "audit" if inputs.get("weights", []) != [] else "controls"
+        try:
+            model = _model(name).model_validate(content)
+        except ValidationError as error:
+            raise InputError(f"{path}: {_explained(error, name)}") from None
+        if not any(inputs.get(key) for key in ("data", "weights", "templates")):
             raise InputError(f"{path} names no data, weights or templates under [inputs].")
-        return cls(path, settings, thresholds)
-
-    @property
-    def command(self) -> str:
-        return "audit" if "inputs.weights" in self.settings else "controls"
-
-    @property
-    def outputs(self) -> list[Path]:
-        return [
-            Path(_text(value)) for key, value in self.settings.items() if key.removeprefix("outputs.") in OUTPUT_FILES
-        ]
-
-    def arguments(self, options: Mapping[str, Any]) -> list[str]:
-        """`options` are the command's own parameters, by flag."""
-        settings = dict(self.settings)
-        main = settings.pop("inputs.weights" if self.command == "audit" else "inputs.data", None)
-        words = []
-        for key, value in settings.items():
-            name = flag(OPTIONS.get(key, key.partition(".")[2]))
-            if name not in options:
-                raise InputError(f"{self.path}: {key} applies to an audit of weights. Give inputs.weights.")
-            words += self._words(key, name, value, options[name])
-        if not isinstance(main, str | None):
-            raise InputError(f"{self.path}: the data and the weights are each one path, not {main!r}.")
-        return words if main is None else [*words, "--", _text(main)]
-
-    def _words(self, key: str, name: str, value: Any, option: Any) -> list[str]:
-        if isinstance(value, bool) != option.is_flag:
-            raise InputError(f"{self.path}: {key} must {'' if option.is_flag else 'not '}be true or false.")
-        if option.is_flag:
-            return [name] if value else []
-        if isinstance(value, dict) and "=" in (option.metavar or ""):
-            return [f"{name}={inner}={_text(each)}" for inner, each in value.items()]
-        values = value if isinstance(value, list) else [value]
-        if isinstance(value, dict) or (len(values) > 1 and not option.multiple and "," not in (option.metavar or "")):
-            raise InputError(f"{self.path}: {key} takes one value, not {value!r}.")
-        texts = [_text(each) for each in values]
-        return [f"{name}={text}" for text in (texts if option.multiple else [",".join(texts)])]
+        given = {key: value for table in model.model_dump(exclude_none=True).values() for key, value in table.items()}
+        options = {option: given.pop(option, _default(each)) for option, each in _parameters(name).items()}
+        # What is left are thresholds, which the command reads from this file as it would from one given to --gates.
+        if given:
+            ds.Gates.from_settings(given, str(path))
+            options["gates"] = path.name if path.suffix else f"./{path.name}"
+        return cls(_command(name), options)
 
 
-def _names(group: Any) -> list[str]:
-    return [each.name for each in fields(group)]
+@cache
+def _command(name: str) -> Callable[..., None]:
+    return with_option_groups(getattr(import_module(f"{commands.__name__}.{name}"), name))
 
 
-def _checked_keys(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    by_bin = ["zbins", "z_column"]
-    reading = [name for name in _names(InputOptions) if name not in by_bin]
-    sections = {
-        "inputs": ["data", "weights", "data_column", "kind", "fitted_on_these_templates", *reading],
-        "regions": ["by", "bin_columns", *by_bin],
-        "method": ["name", "params", "crossfit", "folds", "clip"],
-        "mocks": ["max", "seed", "jobs", "scheduler", *_names(SkyOptions)],
-        "gates": ["lmin", "lmax", "debiased", "allow_inconclusive", *_names(ds.Gates)],
-        "outputs": [*OUTPUT_FILES, "blind"],
+def _parameters(command: str) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(_command(command)).parameters)
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    variable = get_args(parameter.annotation)[1].envvar
+    return (variable and os.environ.get(variable)) or parameter.default
+
+
+@cache
+def _places() -> dict[str, tuple[str, str]]:
+    """The section and key of each option. Those that impact alone has are under [impact]."""
+    headings = vars(_command("audit"))["headings"]
+    places = {
+        name: ("impact", name)
+        for name in (_parameters("impact") if os.path.exists(commands.__path__[0] + "/impact.py") else ())
     }
-    homes = {key: section for section, keys in sections.items() for key in keys}
-    homes |= {option: key.partition(".")[0] for key, option in OPTIONS.items()}
-    spelt = {option: key.partition(".")[2] for key, option in OPTIONS.items()}
+    for name, parameter in _parameters("audit").items():
+        heading = get_args(parameter.annotation)[1].rich_help_panel or headings.get(name)
+        places[name] = SECTIONS.get(heading, "inputs"), name
+    return {name: place for name, place in (places | ELSEWHERE).items() if name not in NOT_KEYS}
 
-    def unknown(what: str, key: str) -> InputError:
-        nearest = difflib.get_close_matches(key.lower(), homes, 1, cutoff=0)[0]
-        return InputError(f"{path}: {what}. Did you mean {spelt.get(nearest, nearest)!r} under [{homes[nearest]}]?")
 
-    for section, table in content.items():
-        if not isinstance(table, dict):
-            raise unknown(f"{section!r} is outside any section", section)
-        if section not in sections:
-            nearest = difflib.get_close_matches(section.lower(), sections, 1, cutoff=0)[0]
-            raise InputError(f"{path}: unknown section [{section}]. Did you mean [{nearest}]?")
-        if stray := [key for key in table if key not in sections[section]]:
-            raise unknown(f"unknown key {stray[0]!r} under [{section}]", stray[0])
-    return {f"{section}.{key}": value for section, table in content.items() for key, value in table.items()}
+@cache
+def _model(command: str) -> type[BaseModel]:
+    parameters = _parameters(command)
+    keys: dict[str, dict[str, Any]] = {section: {} for section, _ in _places().values()}
+    for name, (section, key) in _places().items():
+        if name in parameters:
+            keys[section][name] = _field(key, *get_args(parameters[name].annotation)[:2])
+    if "gates" in parameters:
+        keys["gates"] |= {each.name: (Any, None) for each in fields(ds.Gates)}
+    sections: dict[str, Any] = {
+        name: (create_model(name, __config__=STRICT, **own), None) for name, own in keys.items()
+    }
+    return create_model(command, __config__=STRICT, **sections)
+
+
+def _field(key: str, kind: Any, option: Any) -> tuple[Any, Any]:
+    """A key takes what its option takes, with a list for A,B or for repeating, and a table for KEY=VALUE."""
+    kinds = {get_origin(each) or each for each in (kind, *get_args(kind))}
+    spelling = option.metavar or ""
+
+    def as_option(value: Any) -> Any:
+        if isinstance(value, bool) != (bool in kinds):
+            raise ValueError(f"must {'' if bool in kinds else 'not '}be true or false")
+        if bool in kinds or value in ([], {}):
+            return value or None
+        if isinstance(value, dict) and "=" in spelling:
+            value = [f"{inner}={_text(each)}" for inner, each in value.items()]
+        values = value if isinstance(value, list) else [value]
+        if isinstance(value, dict) or (len(values) > 1 and list not in kinds and "," not in spelling):
+            raise ValueError(f"takes one value, not {value!r}")
+        texts = [_text(each) if option.case_sensitive else _text(each).lower() for each in values]
+        return texts if list in kinds else ",".join(texts)
+
+    limited = Annotated[kind, Field(ge=option.min, le=option.max)]
+    return Annotated[limited | None, BeforeValidator(as_option)], Field(None, alias=key)
 
 
 def _text(value: Any) -> str:
     return os.path.expanduser(value) if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _explained(error: ValidationError, command: str) -> str:
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    section, key = (*map(str, problem["loc"]), "")[:2]
+    homes = {key: home for home, key in _places().values()} | {each.name: "gates" for each in fields(ds.Gates)}
+    if key and problem["type"] != "extra_forbidden":
+        own = problem["type"] == "value_error"
+        return f"{section}.{key} {problem['ctx']['error']}." if own else f"{section}.{key}: {problem['msg']}."
+    if homes.get(key) == section:
+        remedy = " Give inputs.weights." if command == "controls" and key in _parameters("audit") else ""
+        return f"{section}.{key} would change nothing, as this file runs {command}.{remedy}"
+    if not key and isinstance(problem["input"], dict):
+        return f"unknown section [{section}]. Did you mean [{_nearest(section, set(homes.values()))}]?"
+    spelt = {key: key for key in homes} | {name: key for name, (_, key) in _places().items()}
+    meant = spelt[_nearest(key or section, spelt)]
+    what = f"unknown key {key!r} under [{section}]" if key else f"{section!r} is outside any section"
+    return f"{what}. Did you mean {meant!r} under [{homes[meant]}]?"
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word.lower(), list(known), 1, cutoff=0)[0]

@@ -39,6 +39,19 @@ Blind = Annotated[bool, Option("--blind", help="Show no clustering measured from
 Verbose = Annotated[
     bool, Option("--verbose", help="Print the full report, not its first screen.", rich_help_panel=REPORTS)
 ]
+Jobs = Annotated[int | None, Option(metavar="N", min=1, help="The most worker processes. Default: every core.")]
+Checkpoints = Annotated[
+    str | None,
+    Option(
+        metavar="DIR|none",
+        envvar="DARKSIGNAL_CHECKPOINTS",
+        help="Where an unfinished run waits to be resumed. Default: ~/.cache/darksignal.",
+    ),
+]
+Fresh = Annotated[bool, Option("--fresh", help="Start again, and reuse no stored result.")]
+Resume = Annotated[
+    bool, Option("--resume", help="Reuse the stored results of your own code: you vouch that it has not changed.")
+]
 
 
 class Finished(BaseException):
@@ -53,7 +66,7 @@ class RunOptions:
     HEADING: ClassVar[str] = "Running"
 
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same numbers.")] = 0
-    jobs: Annotated[int | None, Option(metavar="N", min=1, help="Worker processes. Default: every core.")] = None
+    jobs: Jobs = None
     json_path: Json = None
     scheduler: Annotated[
         str | None,
@@ -63,25 +76,15 @@ class RunOptions:
             help="Run the fits on this dask scheduler's workers, in place of --jobs.",
         ),
     ] = None
-    checkpoints: Annotated[
-        str | None,
-        Option(
-            metavar="DIR|none",
-            envvar="DARKSIGNAL_CHECKPOINTS",
-            help="Where an unfinished run waits to be resumed. Default: ~/.cache/darksignal.",
-        ),
-    ] = None
-    fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume an unfinished run.")] = False
-    resume: Annotated[
-        bool, Option("--resume", help="Reuse the stored results of your own code: you vouch that it has not changed.")
-    ] = False
+    checkpoints: Checkpoints = None
+    fresh: Fresh = False
+    resume: Resume = False
     verbose: Verbose = False
 
     def typed(self, *names: str) -> list[str]:
         """The flags of those options that ask for something, and that no environment variable supplied."""
-        values = {name: getattr(self, name) for name in names}
-        unasked = {name: (None, False, "none", os.environ.get(f"DARKSIGNAL_{name.upper()}")) for name in names}
-        return [flag(name) for name, value in values.items() if value not in unasked[name]]
+        idle = None, False, "none"
+        return [flag(n) for n in names if getattr(self, n) not in (*idle, os.environ.get(f"DARKSIGNAL_{n.upper()}"))]
 
     @property
     def checkpoint_folder(self) -> str | None:

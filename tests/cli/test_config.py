@@ -9,6 +9,8 @@ CONFIG = """
 data = "maps/counts.fits"
 templates = ["maps/temp*.fits"]
 exclude_templates = ["DEPTH"]
+file_frame = { "maps/counts.fits" = "galactic" }
+depth_magnitudes = false
 
 [method]
 name = "shrunk:fit"
@@ -71,11 +73,13 @@ def test_with_weights_it_is_an_audit(cli, small, project):
         ("max = 2", "mocks = 2", ["'max' under [mocks]"]),
         ("[outputs]", "[output]", ["[output]", "[outputs]"]),
         ("[inputs]", "", ["'data' is outside any section"]),
-        ("max = 2", "max = 'many'", ["--mocks", "integer"]),
+        ("max = 2", "max = 'many'", ["mocks.max", "integer"]),
         ("max = 2", "max = [2, 3]", ["mocks.max takes one value"]),
         ("lmin = 4", "debiased = 'no'", ["true or false"]),
         ("[inputs]", "format = 2\n[inputs]", ["format = 2"]),
         ("[inputs]", "[inputs]\nkind = 'weight'", ["inputs.weights"]),
+        ("seed = 3", "seed = -1", ["mocks.seed", "greater than or equal to 0"]),
+        ("[inputs]", "[inputs]\nordering = 'spiral'", ["inputs.ordering", "'ring' or 'nested'"]),
         ("out.json", "audit.toml", ["also an input"]),
     ],
 )

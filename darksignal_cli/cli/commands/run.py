@@ -1,57 +1,51 @@
 """`darksignal run`."""
 
 import contextlib
-import json
-import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from darksignal_cli.cli.config import Config
-from darksignal_cli.cli.session import Json
-from darksignal_cli.errors import InputError
+from darksignal_cli.cli.progress import notify
+from darksignal_cli.cli.session import Checkpoints, Fresh, Jobs, Json, Resume, Verbose
 
 
 def run(
     *,
-    context: typer.Context,
-    config: Annotated[Path, typer.Argument(help="See `darksignal new config`.")] = Path("audit.toml"),
-    jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A dask scheduler to run on.")] = None,
-    checkpoints: Annotated[str | None, typer.Option(metavar="DIR|none", help="Where an unfinished run waits.")] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an unfinished run.")] = False,
+    config: Annotated[Path, Argument(help="A file such as `darksignal new config` writes.")] = Path("audit.toml"),
+    jobs: Jobs = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the fits on this dask scheduler.")] = None,
+    checkpoints: Checkpoints = None,
+    fresh: Fresh = False,
+    resume: Resume = False,
     json_path: Json = None,
+    verbose: Verbose = False,
 ) -> None:
-    """Run the audit or the controls that a config file describes."""
+    """Run the audit, the controls or the impact that a config file describes."""
+    from darksignal_cli.cli.config import Config
     from darksignal_cli.io.write.atomic import check_outputs
 
     settings, file = Config.read(config), config.absolute()
-    if jobs:
-        settings.settings["mocks.jobs"] = jobs
-    if scheduler is not None:
-        settings.settings["mocks.scheduler"] = scheduler
-    if json_path:
-        settings.settings["outputs.json"] = json_path if json_path == "-" else str(Path(json_path).absolute())
-    application: Any = context.find_root().command
-    command = application.commands[settings.command]
-    words = settings.arguments({name: option for option in command.params for name in option.opts})
-    if checkpoints is not None:
-        words.insert(0, f"--checkpoints={checkpoints if checkpoints == 'none' else Path(checkpoints).absolute()}")
-    if fresh:
-        words.insert(0, "--fresh")
+    overrides = {
+        "jobs": jobs,
+        "scheduler": scheduler,
+        "checkpoints": checkpoints if checkpoints in (None, "none") else str(Path(checkpoints).absolute()),
+        "json_path": json_path if json_path in (None, "-") else str(Path(json_path).absolute()),
+        "fresh": fresh,
+        "resume": resume,
+        "verbose": verbose,
+    }
+    options = settings.options
+    # Either of these on the command line replaces both in the file.
+    if jobs or scheduler is not None:
+        options |= {"jobs": None, "scheduler": None}
+    elif options["jobs"] and options["scheduler"] is not None:
+        notify(f"{config}: the scheduler's workers run the fits, so mocks.jobs is not used.")
+        options["jobs"] = None
+
+    options |= {name: value for name, value in overrides.items() if value is not None}
     # From its own folder, every path in the file is relative to it: the method's module and program too.
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(file.parent):
-        check_outputs([path for path in settings.outputs if str(path) != "-"], [file])
-        if settings.thresholds:
-            lines = (
-                f"{key} = {json.dumps(value).replace('Infinity', 'inf')}\n"
-                for key, value in settings.thresholds.items()
-            )
-            (gates := Path(folder, "gates.toml")).write_text("".join(lines), encoding="utf-8")
-            words.insert(0, f"--gates={gates}")
-        try:
-            invocation = command.make_context(settings.command, words)
-        except typer.BadParameter as error:
-            raise InputError(f"{config}: {error.format_message()}") from None
-        command.invoke(invocation)
+    with contextlib.chdir(file.parent):
+        outputs = (options.get(name) for name in ("json_path", "report", "junit"))
+        check_outputs([Path(path) for path in outputs if path and path != "-"], [file])
+        settings.command(**options)
