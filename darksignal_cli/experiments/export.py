@@ -17,12 +17,14 @@ from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import Runner
+from darksignal_cli.experiments.stored_mocks import restore_setup, save_recipe
 from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.controls.sequential import FIRST_LOOK, MOCKS_TO_PASS
+from darksignal_cli.grading.controls.sequential import FIRST_LOOK
 from darksignal_cli.grading.controls.trials import ADVERSARIAL, ControlsPlan, run_trial
-from darksignal_cli.grading.controls.verdict import Controls, controls
+from darksignal_cli.grading.controls.verdict import Controls, grade_method
 from darksignal_cli.grading.gates import Gates
+from darksignal_cli.grading.options import GradingOptions
 from darksignal_cli.grading.survey_setup import Source, SurveySetup, check_mocks
 from darksignal_cli.io.snapshot import restore_inputs, save_inputs
 from darksignal_cli.io.tasks import Format, read_result, result_files, write_task
@@ -32,8 +34,10 @@ from darksignal_cli.mocks.flat_world import FlatWorld
 from darksignal_cli.mocks.matched_recipe import Assumptions
 from darksignal_cli.mocks.recipe import SkySummary
 
-MANIFEST_FORMAT = 2
+MANIFEST_FORMAT = 3
+EXPORTED_MOCKS = 64
 TASKS, MANIFEST, MAPS = "tasks", "truth/manifest.json", "truth/maps.npz"
+RECIPE = "truth/recipe.npz"
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def export_mocks(
     source: Source,
     folder: str | Path,
     *,
-    mocks: int = MOCKS_TO_PASS,
+    mocks: int = EXPORTED_MOCKS,
     paper: bool = False,
     format: Format = "fits",
     assume: Assumptions | None = None,
@@ -64,9 +68,7 @@ def export_mocks(
     setup = SurveySetup.of(source, assume, seed)
     with new_folder(Path(folder)) as root:
         recorder = _Recorder(root / TASKS, format)
-        plan = ControlsPlan(
-            setup.prepared(), Method(recorder), Method("none"), gate_bands(setup.footprint.geometry), paper
-        )
+        plan = ControlsPlan.of(setup, Method(recorder), Method("none"), gate_bands(setup.footprint.geometry), paper)
         # The adversarial control has no gate, so it is never drawn again after the first look.
         items = [(c, n) for n in range(mocks) for c in plan.controls() if c != ADVERSARIAL or n < FIRST_LOOK]
         drawn = replace(runner or Runner(), jobs=1).share(plan, "export").stream(run_trial, items, "Exporting mocks")
@@ -75,17 +77,23 @@ def export_mocks(
         manifest = {"format": MANIFEST_FORMAT, "seed": seed, "mocks": mocks, "paper": paper, "assume": setup.assumed}
         inputs = setup.inputs and replace(setup.inputs, fitted_response=setup.fitted_response)
         manifest |= {"inputs": save_inputs(root / MAPS, inputs)} if inputs else {"world": setup.source}
+        manifest |= {"recipe": save_recipe(root / RECIPE, setup)} if inputs else {}
         write_text(root / MANIFEST, json.dumps(plain(manifest | {"tasks": recorder.tasks})))
     record = setup.record(mocks=mocks, paper=paper, format=format)
     return Export(*record, Path(folder), mocks, len(recorder.tasks), written[-1], setup.recipe.summary())
 
 
 def grade_export(
-    folder: str | Path, *, gates: Gates | str | None = None, mocks: int | None = None, **options: Any
+    folder: str | Path,
+    *,
+    gates: Gates | str | None = None,
+    mocks: int | None = None,
+    blind: bool = False,
+    **options: Any,
 ) -> Controls:
     """Grade the results in the tasks of an export. `options` are those of `controls` that shape no mock."""
     folder = Path(folder)
-    manifest, source, assume = _restore(folder)
+    manifest, setup = _restore(folder)
     limits = gates if isinstance(gates, Gates) else Gates.named(gates or ("paper" if manifest["paper"] else "default"))
     if limits.paper != manifest["paper"]:
         raise InputError(
@@ -95,23 +103,24 @@ def grade_export(
     if mocks > manifest["mocks"]:
         raise InputError(f"{folder} holds {manifest['mocks']} mocks. Export more, with the same `seed`.")
     method = Method(_Replay(folder / TASKS, manifest["tasks"]))
-    return controls(source, method, gates=limits, mocks=mocks, assume=assume, seed=manifest["seed"], **options)
+    return grade_method(replace(setup, blind=blind), method, GradingOptions.of(limits, mocks, **options))
 
 
 def export_files(folder: Path) -> list[Path]:
     return [path for part in (TASKS, Path(MANIFEST).parent) for path in (folder / part).rglob("*") if path.is_file()]
 
 
-def _restore(folder: Path) -> tuple[dict[str, Any], Source, Assumptions]:
+def _restore(folder: Path) -> tuple[dict[str, Any], SurveySetup]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format"] != MANIFEST_FORMAT:
-            raise ValueError(f"it has format {manifest['format']}, and this version reads {MANIFEST_FORMAT}")
+        if manifest["format"] not in (2, MANIFEST_FORMAT):
+            raise ValueError(f"it has format {manifest['format']}, and this version reads 2 and {MANIFEST_FORMAT}")
         settings = manifest["assume"]
         assume = Assumptions(**settings | {"spectrum": settings["spectrum"] and Spectrum(**settings["spectrum"])})
         if "world" in manifest:
-            return manifest, FlatWorld(**manifest["world"]), assume
-        return manifest, restore_inputs(folder / MAPS, manifest["inputs"]), assume
+            return manifest, SurveySetup.of(FlatWorld(**manifest["world"]), assume, manifest["seed"])
+        setup = SurveySetup.of(restore_inputs(folder / MAPS, manifest["inputs"]), assume, manifest["seed"])
+        return manifest, restore_setup(setup, folder / RECIPE, manifest["recipe"] if manifest["format"] > 2 else None)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{folder} is not a whole folder from `darksignal export`, with its truth/: {error}."

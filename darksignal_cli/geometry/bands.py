@@ -85,6 +85,13 @@ def weighted_modes(
     return geometry.modes(centred * (coverage / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))), below)
 
 
+def modes_adjoint(geometry: Geometry, coverage: Array, modes: Array) -> Array:
+    """The map u for which u·x = modes·`weighted_modes`(x), for any map x. `modes` may stop at the end of any scale."""
+    scale = geometry.pixel_area / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))
+    weighted = scale * coverage * geometry.maps_from(modes[None])[0]
+    return weighted - coverage * (weighted.sum() / coverage.sum())
+
+
 def cross_power(geometry: Geometry, bands: Sequence[Band], modes: Array) -> Array:
     """Mean pseudo-power of every pair of rows in each band, with shape (bands, rows, rows)."""
     pieces = (modes[:, start:stop] for start, stop in band_slices(geometry, bands))

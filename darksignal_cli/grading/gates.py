@@ -18,7 +18,13 @@ CONFIG_OPTIONS = ("lmin", "lmax", "debiased", "allow_inconclusive")
 
 @dataclass(frozen=True)
 class Gates:
-    """The default thresholds. A *deficit* or an *excess* is against linear regression on the same mocks."""
+    """The default thresholds. A *deficit* or an *excess* is against linear regression on the same mocks.
+
+    The clean transfer of 0.95 and the removal of 0.80 are the DarkSignal paper's. The other 0.05s apply its tolerance
+    band by band, and on both sides. Under a selection a method must also fit real structure, so it gets twice that.
+    The unproved limits and the leftover power are about the smallest that the 50 modes at ℓ < 10 of half a sky can
+    exclude: those measure a power to 20%. A forced loss of 0.30 halves a band's power.
+    """
 
     min_clean_transfer: float = 0.95
     max_transfer_deficit: float = 0.05
@@ -32,6 +38,8 @@ class Gates:
     max_unproved_deficit: float = 0.15
     max_unproved_added_power: float = 0.25
     """These two are what an audit of one sky, without the corrector, must exclude for a PASS."""
+    max_leftover_power: float = 0.25
+    """Of a method, averaged over the selections that the data allow."""
     paper: bool = False
     """Apply only the paper's one-sided gates, on its ρ = 0 worlds."""
 
@@ -112,7 +120,10 @@ class Gate:
     id: str = field(kw_only=True)
 
     def decide(self, pass_error: float, fail_error: float) -> GateResult:
-        """PASS or FAIL where the statistic clears the limit with that one-sided chance of error."""
+        """PASS or FAIL where the statistic clears the limit with that one-sided chance of error.
+
+        Each is Student's t test on the jackknife error: PASS if breach + t·σ ≤ 0, and FAIL if breach − t·σ > 0.
+        """
         breach = (self.statistic.value - self.limit) * (1 if self.side == "max" else -1)
         verdict = Verdict.INCONCLUSIVE
         if breach + self.statistic.margin(pass_error) <= 0:

@@ -119,7 +119,7 @@ class SurveySetup:
             return np.array([self.fitted_response])
         with one_thread():
             draws = self.reference_fit.draws(SELECTION_DRAWS, stream(self.seed, "selections"))
-            return np.array([draw.astype(np.float32) for draw in draws])
+            return np.array(list(draws))
 
     @cached_property
     def outliers(self) -> Outliers | None:

@@ -62,7 +62,7 @@ def control_sections(result: Controls) -> list[Section]:
             "With a selection",
             [*first, "Leftover power"],
             contaminated,
-            "Leftover contamination is shown, and not gated.",
+            "Leftover contamination is gated only under the selections that the data allow, as fitted.",
         ),
     ]
 

@@ -3,20 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtr
+from scipy.special import ndtr, ndtri
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.comparison import TINY, Comparison
-from darksignal_cli.grading.audit.null_mocks import CLEAN_SKIES, NullMocks
+from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.audit.trends import Gamma
 from darksignal_cli.grading.gates import Gates
 
-# One-sided chances of error.
+# One-sided chances of error. Added power is bounded by 64 draws, which fix a 95% point and no rarer one.
 PASS_ERROR = 0.01
 ADDED_POWER_ERROR = 0.05
 # Where weights differ from the baseline, exact ones remove what the data hold, and leave none of the change in the
-# map. A fit to noise removes more than the data hold, and weights that are simply wrong leave most of it.
+# map. A fit to noise removes more than the data hold, and weights that are simply wrong leave most of it. The slopes
+# for these are 0, −1 in the limit of a wholly shrunken fit, and 1; the limits between them were set on the calibration.
 OVERFIT_SLOPE = -0.25
 EXACT_SLOPE = 0.1
 WRONG_SLOPE = 0.5
@@ -26,7 +27,8 @@ WRONG_SLOPE = 0.5
 class BandTests:
     """`fail_error` is the chance that a test wrongly fails any of the bands."""
 
-    null: NullMocks
+    null: Expectations
+    linear_transfer: Array
     found: Comparison
     limits: Gates
     fail_error: float
@@ -42,18 +44,22 @@ class BandTests:
 
     @property
     def erased(self) -> Array:
-        return self.null.linear_transfer * self.found.shares.mean(axis=0)
+        """T·ē: the mean share e of the baselines, each of which keeps linear regression's transfer T."""
+        return self.linear_transfer * self.found.shares.mean(axis=0)
 
     @property
     def erased_error(self) -> Array:
-        return np.hypot(self.found.share_scatter, self.null.linear_transfer * self.found.shares.std(axis=0))
+        """Chance overlap with the sky, and the spread of the baselines, in quadrature."""
+        return np.hypot(self.found.share_scatter, self.linear_transfer * self.found.shares.std(axis=0))
 
     @property
     def erasure_possible(self) -> Array:
+        """The upper limit, which is wrong with the chance PASS_ERROR."""
         return self.erased - ndtri(PASS_ERROR) * self.erased_error
 
     @property
     def erasure_proved(self) -> Array:
+        """The lower limit, or −∞ where removing real contamination would look the same."""
         if not (self.reference_passes and (self.all_templates_supplied or self.fits_noise)):
             return np.full_like(self.erased, -np.inf)
         # Even exact weights seem to erase the baselines' own errors.
@@ -70,7 +76,7 @@ class BandTests:
         likely = self.found.added.mean(axis=0)
         low, high = np.quantile(self.found.added, [ADDED_POWER_ERROR, 1 - ADDED_POWER_ERROR], axis=0)
         # Contamination no stronger than the noise in a linear fit is invisible, and only the prior would exclude it.
-        possible = np.max([likely, high, self.null.linear_added_power], axis=0)
+        possible = np.max([likely, high, self._linear_added_power], axis=0)
         return list(map(Estimate, likely, np.minimum(self.added_power_proved, low), possible))
 
     @property
@@ -84,17 +90,25 @@ class BandTests:
         slopes = np.clip(np.sign(own.joint_slope) * own.slope, 0, abs(own.joint_slope))
         size = np.sqrt(np.max(slopes**2 * own.power) / max(self.limits.max_added_power_excess, TINY))
         sigmas = min(abs(own.joint_slope) / (own.joint_error + TINY), -ndtri(PASS_ERROR / 2) * size)
-        return float(2 * stdtr(CLEAN_SKIES, -sigmas))
+        return float(2 * ndtr(-sigmas))
+
+    @property
+    def _linear_added_power(self) -> Array:
+        """The power of linear regression's chance fit, less the part that is lost signal and noise."""
+        return self.null.linear_error - (1 - self.linear_transfer) ** 2 * self.found.total
 
     @property
     def _z(self) -> float:
         return float(-ndtri(self.fail_error / len(self.null.bands)))
 
     def _change_left(self) -> Array:
-        """What the map still has in common with its change from the baseline is an error, whatever made it."""
+        """What the map still has in common with its change from the baseline is an error, whatever made it.
+
+        It is (slope − z·error)² times the change's power, less what chance gives to sound weights.
+        """
         change = self.found.change
         shown = np.maximum(change.slope - self._z * change.error, 0) ** 2 * change.power
-        return shown - self._sound_distance(self.null.linear_errors.mean(axis=0))
+        return shown - self._sound_distance(self.null.linear_error)
 
     def _too_far(self) -> Array:
         """The added power that is needed to put the map so far from every response that the data allow."""
@@ -106,7 +120,7 @@ class BandTests:
         added, lost = np.clip([self.limits.max_added_power_excess, self.limits.max_contaminated_deficit], 0, 1e3)
         allowed = added + lost**2 * self.found.total
         # Exact weights differ from any fit by its chance overlap with the templates.
-        whole = change.power - self._sound_distance(np.maximum(allowed, self.null.linear_errors.mean(axis=0)))
+        whole = change.power - self._sound_distance(np.maximum(allowed, self.null.linear_error))
         return added + np.maximum(whole, self.found.nonlinear_change - self._sound_distance(allowed))
 
     def _sound_distance(self, usual: Array) -> Array:
@@ -114,7 +128,7 @@ class BandTests:
 
         The error scatters from sky to sky as linear regression's does, and the baseline has an error of its own.
         """
-        linear, spread = self.null.linear_errors, self.found.spread
-        variance = usual * linear.var(axis=0) / (linear.mean(axis=0) + TINY) + spread.var(axis=0)
+        null, spread = self.null, self.found.spread
+        variance = usual * null.linear_error_variance / (null.linear_error + TINY) + spread.var(axis=0)
         by_band = map(Gamma.with_moments, usual + spread.mean(axis=0), variance)
         return np.array([each.quantile(1 - self.fail_error / len(self.null.bands)) for each in by_band])

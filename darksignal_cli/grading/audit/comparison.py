@@ -11,19 +11,49 @@ from typing import Self
 
 import numpy as np
 
-from darksignal_cli.geometry.bands import band_means, cross_power, weighted_modes
-from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.audit.null_mocks import NullMocks
+from darksignal_cli.geometry.bands import band_slices, modes_adjoint, weighted_modes
+from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.grading.audit.expectations import Baselines, Expectations
 
 TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
+class Differences:
+    """Of a map from each baseline. The axes are (draw, band), and the powers are not yet relative to the signal's."""
+
+    total: Array
+    """⟨x, x⟩."""
+    erased: Array
+    """e = −⟨d, x⟩/⟨x, x⟩."""
+    added: Array
+    """⟨d, d⟩ − e²⟨x, x⟩: the part of d that is no multiple of x."""
+    spread: Array
+    """The power by which each baseline differs from their mean."""
+
+    @classmethod
+    def of(cls, modes: Array, baselines: Baselines, slices: Index) -> Self:
+        """From the map's modes, and the (start, stop) of each band among them."""
+        by_band = []
+        for start, stop in slices:
+            centre, offsets = baselines.centre[start:stop], baselines.offsets[:, start:stop]
+            change = modes[start:stop] - centre
+            # With x = centre + offset and d = change − offset, no array of every draw's modes is ever formed.
+            with_centre, with_change = (offsets @ each.astype(offsets.dtype) for each in (centre, change))
+            spread = np.einsum("dm,dm->d", offsets, offsets, dtype=float)
+            total = centre @ centre + 2 * with_centre + spread
+            erased = -(change @ centre + with_change - with_centre - spread) / total
+            added = change @ change - 2 * with_change + spread - erased**2 * total
+            by_band.append([total / len(centre), erased, added / len(centre), spread / len(centre)])
+        return cls(*np.moveaxis(np.array(by_band), 0, -1))
+
+
+@dataclass(frozen=True, eq=False)
 class PatternSlope:
-    """How much of a pattern the weighted map holds. A clean sky holds none, give or take the errors."""
+    """How much of a pattern p the weighted map y holds: ⟨p, y⟩/⟨p, p⟩. A clean sky holds none, give or take."""
 
     power: Array
-    """Of the pattern."""
+    """Of the pattern, by band."""
     slope: Array
     error: Array
     joint_slope: float
@@ -52,52 +82,47 @@ class Comparison:
     """Of the weights themselves."""
 
     @classmethod
-    def of(cls, null: NullMocks, weights: Array) -> Self:
-        survey, signal = null.survey, null.signal_power[:, None, None]
-        geometry, corrected = survey.geometry, (1 + survey.values) * weights - 1
-
-        def means(products: Array) -> Array:
-            return band_means(geometry, null.bands, products) / null.signal_power
-
-        maps = [corrected, null.mean_baseline, survey.footprint.span.project(corrected), np.log(weights)]
-        weighted, centre, linear, selection = weighted_modes(geometry, survey.coverage, maps)
-        power = np.array(
-            [
-                cross_power(geometry, null.bands, np.array([x, weighted - x, x - centre])) / signal
-                for x in null.baselines
-            ]
-        )
-        total, shares = power[..., 0, 0], -power[..., 0, 1] / power[..., 0, 0]
-
-        patterns = np.array([weighted - centre, selection])
-        probes = np.array([patterns, patterns / null.mode_power])
-        chance = [(means(probes * clean), means(patterns[0] * baseline)) for clean, baseline in null.clean_skies]
-        # Where the map has more power than the mocks, so has the scatter.
-        excess = np.sqrt(np.maximum(total.mean(axis=0) / means(null.mode_power), 1))
-        overlaps, erasures = (excess * np.array(each) for each in zip(*chance, strict=True))
-        sums = null.signal_power * [band.modes for band in null.bands]
-        own, held = means(probes * patterns) + TINY, means(probes * weighted)
-        change, of_weights = (
-            PatternSlope(
-                own[0, i],
-                held[0, i] / own[0, i],
-                _rms(overlaps[:, 0, i]) / own[0, i],
-                held[1, i] @ sums / (own[1, i] @ sums),
-                float(_rms(overlaps[:, 1, i] @ sums) / (own[1, i] @ sums)),
-            )
-            for i in range(2)
-        )
+    def of(cls, null: Expectations, weights: Array) -> Self:
+        survey, signal, corrected = null.survey, null.signal_power, null.weighted(weights)
+        maps = [corrected, survey.footprint.span.project(corrected), np.log(weights)]
+        weighted, linear, selection = weighted_modes(survey.geometry, survey.coverage, maps, null.bands[-1].high)
+        slices, change = band_slices(survey.geometry, null.bands), weighted - null.baselines.centre
+        found = Differences.of(weighted, null.baselines, slices)
+        total, sizes = found.total.mean(axis=0), np.diff(slices)[:, 0]
+        probes = [_probe(null, change, start, stop) for start, stop in slices]
+        # A baseline has no linear part, so neither has what it can share with the change by chance.
+        span = survey.footprint.span
+        chance = np.sqrt([null.sky.variance(u - span.coverage * (span.basis @ (u @ span.basis))) for u in probes])
+        scatter = np.sqrt([null.sky.variance(u) for u in probes])
         return cls(
-            total.mean(axis=0),
-            shares,
-            _rms(erasures) / total.mean(axis=0),
-            power[..., 1, 1] - shares**2 * total,
-            power[..., 2, 2],
-            change,
-            means((patterns[0] - linear) ** 2),
-            of_weights,
+            total / signal,
+            found.erased,
+            chance / (sizes * total),
+            found.added / signal,
+            found.spread / signal,
+            _slope(null, change, weighted, slices, scatter),
+            _sums((change - linear) ** 2, slices) / (sizes * signal),
+            _slope(null, selection, weighted, slices, np.full(len(slices), np.nan)),
         )
 
 
-def _rms(samples: Array) -> Array:
-    return np.sqrt(np.mean(samples**2, axis=0))
+def _slope(null: Expectations, pattern: Array, weighted: Array, slices: Index, scatter: Array) -> PatternSlope:
+    """`scatter` is the s.d. over clean skies of Σ pattern·modes in each band."""
+    own, optimal = _sums(pattern**2, slices) + TINY, pattern / null.mode_power[: len(pattern)]
+    joint = _sums(optimal * pattern, slices).sum() + TINY
+    return PatternSlope(
+        own / (np.diff(slices)[:, 0] * null.signal_power),
+        _sums(pattern * weighted, slices) / own,
+        scatter / own,
+        float(_sums(optimal * weighted, slices).sum() / joint),
+        float(np.sqrt(null.sky.variance(_probe(null, optimal, slices[0, 0], slices[-1, 1]))) / joint),
+    )
+
+
+def _probe(null: Expectations, pattern: Array, start: int, stop: int) -> Array:
+    """The map u for which u·x = Σ pattern·modes(x), over the modes from `start` to `stop`."""
+    return modes_adjoint(null.survey.geometry, null.survey.coverage, np.r_[np.zeros(start), pattern[start:stop]])
+
+
+def _sums(per_mode: Array, slices: Index) -> Array:
+    return np.array([per_mode[start:stop].sum() for start, stop in slices])

@@ -7,7 +7,7 @@ from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.band_tests import PASS_ERROR, BandTests
 from darksignal_cli.grading.audit.comparison import Comparison
-from darksignal_cli.grading.audit.null_mocks import NullMocks
+from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.gates import GateResult, Gates
 
 CONTROL = "the data"
@@ -49,7 +49,7 @@ class DataEvidence:
     trends: tuple[TemplateTrend, ...]
     chi_squared: float
     chi_squared_range: tuple[float, float]
-    """From the 1% point of mocks that the reference corrected to the 99% point of those with perfect weights."""
+    """From the 1% point of a corrected sky to the 99% point of one with perfect weights."""
     p_contamination_left: float
     p_own_trend: float
     p_overfitted: float
@@ -58,26 +58,42 @@ class DataEvidence:
     density_slope: float | None
     """Of the density on the selection that the weights imply: 1 if they are right, and 0 if for another sample."""
     bands: tuple[BandEstimate, ...]
-    perfect_mocks: int
-    fitted_mocks: int
+    selections: int
+    """How many were drawn from the posterior."""
+    perfect_mocks: int = 0
+    fitted_mocks: int = 0
+    """Version 1 of the JSON has these two. The tests' scatter has a closed form, and takes no mocks."""
 
 
 def examine_data(
-    null: NullMocks, weights: Array, all_templates_supplied: bool, limits: Gates, tests: int = 1
+    null: Expectations,
+    weights: Array,
+    linear_transfer: Array,
+    all_templates_supplied: bool,
+    limits: Gates,
+    tests: int = 1,
 ) -> tuple[DataEvidence, list[GateResult]]:
     survey, trends, fail_error = null.survey, null.trends, FAIL_ERROR / tests
-    corrected = (1 + survey.values) * weights - 1
+    corrected = null.weighted(weights)
     before, after = trends.bins.means(survey.values), trends.bins.means(corrected)
     chi_squared = float(trends.chi_squared(after).sum())
     left, flattened = trends.joint_p_value(after), null.fitted_trends.below(chi_squared)
     reference_passes = trends.joint_p_value(trends.bins.means(null.reference.corrected)) > PASS_ERROR
 
-    tested = BandTests(null, Comparison.of(null, weights), limits, fail_error, reference_passes, all_templates_supplied)
+    tested = BandTests(
+        null,
+        linear_transfer,
+        Comparison.of(null, weights),
+        limits,
+        fail_error,
+        reference_passes,
+        all_templates_supplied,
+    )
     p_values = {LEFT: left, OWN_TREND: tested.p_own_trend, FLATTENED: flattened}
     rows, gates = [], [_p_gate(quantity, p_value, fail_error) for quantity, p_value in p_values.items()]
     for i, (band, added) in enumerate(zip(null.bands, tested.added_power, strict=True)):
         lost, error = tested.erased[i], tested.erased_error[i]
-        rows.append(BandEstimate(band, _interval(null.linear_transfer[i] - lost, error), _interval(lost, error), added))
+        rows.append(BandEstimate(band, _interval(linear_transfer[i] - lost, error), _interval(lost, error), added))
         proved, possible = tested.erasure_proved[i], tested.erasure_possible[i]
         erasure_limits = limits.max_contaminated_deficit, limits.max_unproved_deficit
         power_limits = limits.max_added_power_excess, limits.max_unproved_added_power
@@ -105,8 +121,7 @@ def examine_data(
         tested.fits_noise,
         float(span.coverage * span.centre(1 / weights) @ survey.values / spread) if spread > 1e-14 else None,
         tuple(rows),
-        trends.mocks,
-        null.fitted_mocks,
+        len(null.baselines.offsets),
     )
     return evidence, gates
 

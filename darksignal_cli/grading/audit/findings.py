@@ -49,7 +49,7 @@ def from_weights(evidence: WeightEvidence, declared: bool, limits: Gates, risk: 
 def from_data(evidence: DataEvidence, gates: Sequence[GateResult], weights: WeightEvidence, limits: Gates) -> Finding:
     broken = {gate.id: gate for gate in sorted(gates, key=lambda g: g.breach) if gate.verdict is Verdict.FAIL}
     trending = ", ".join(
-        t.template for t in sorted(evidence.trends, key=lambda t: t.p_after)[:3] if t.p_after < PASS_ERROR
+        t.template for t in sorted((t for t in evidence.trends if t.p_after < PASS_ERROR), key=lambda t: t.p_after)[:3]
     )
     slope = evidence.density_slope
     if ERASED in broken:

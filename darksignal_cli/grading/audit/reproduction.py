@@ -12,6 +12,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.method import Method
 from darksignal_cli.statistics.band_response import band_power
+from darksignal_cli.statistics.outliers import screened
 
 REFITS = 4
 # A difference that can move no band's transfer by more than this is rounding, or a solver's tolerance.
@@ -33,6 +34,17 @@ class Reproduction:
 def reproduce(
     setup: SurveySetup, method: Method, weights: Array, bands: Sequence[Band], runner: Runner
 ) -> Reproduction:
+    """A team's own pipeline fits the map as it is, and `correct` leaves out any outliers that would swamp the fit."""
+    assert setup.survey is not None
+    found = _compare(setup, method, weights, bands, runner, False)
+    if found.reproduced or screened(setup.survey) is setup.survey:
+        return found
+    return _compare(setup, method, weights, bands, runner, True)
+
+
+def _compare(
+    setup: SurveySetup, method: Method, weights: Array, bands: Sequence[Band], runner: Runner, without_outliers: bool
+) -> Reproduction:
     footprint, geometry = setup.footprint, setup.footprint.geometry
     signal = band_means(geometry, bands, setup.recipe.spectrum.at(geometry.mode_scales))
 
@@ -40,7 +52,7 @@ def reproduce(
         by_band = np.sqrt(np.einsum("bii->ib", band_power(footprint, bands, differences)) / signal)
         return by_band, float(np.sqrt(np.mean([footprint.span.variance(each) for each in differences])))
 
-    pool = runner.share((setup, method), method.name)
+    pool = runner.share((setup, method, without_outliers), method.name)
     refits = pool.map(_refit, [setup.seed], "Reproducing the weights")
     by_band, difference = distances([weights - refits[0]])
     if by_band.max() <= HARMLESS:
@@ -53,9 +65,9 @@ def reproduce(
     return Reproduction(bool(alike and within), difference, scatter)
 
 
-def _refit(shared: tuple[SurveySetup, Method], seed: int) -> Array:
-    setup, method = shared
+def _refit(shared: tuple[SurveySetup, Method, bool], seed: int) -> Array:
+    setup, method, without_outliers = shared
     assert setup.survey is not None
-    weights = method.correct(setup.survey, seed).weights
+    weights = method.correct(screened(setup.survey) if without_outliers else setup.survey, seed).weights
     assert weights is not None
     return weights * np.average(1 / weights, weights=setup.survey.coverage)

@@ -30,9 +30,8 @@ class Statements:
         lines = ["That the weights are valid, and the most that they can have erased."]
         if data := self.data:
             lines += [
-                f"Trends with each template, in both tails, against {data.perfect_mocks} mocks with perfect weights "
-                f"and {data.fitted_mocks} that the default corrector fitted.",
-                "Erasure and added power in each band, against the range of selections that the data allow.",
+                "Trends with each template, in both tails, against the scatter of a clean sky.",
+                f"Erasure and added power in each band, against {data.selections} selections that the data allow.",
             ]
         if self.graded:
             lines += [f"That {self.graded.method} reproduces the weights.", *self.graded.tested]

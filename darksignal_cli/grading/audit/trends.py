@@ -1,14 +1,18 @@
-"""The mean density in deciles of each template, and how surprising it is."""
+"""The mean density in deciles of each template, and how surprising it is.
+
+This is the one-dimensional null test of Ross et al. 2011 and Elvin-Poole et al. 2018, with the full covariance of
+the bins.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
-from scipy.special import fdtrc, gammainc, gammaincc, gammaincinv
+from scipy.linalg import block_diag
+from scipy.special import chdtrc, gammainc, gammaincc, gammaincinv
 
 from darksignal_cli.core.survey import Footprint
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Index
 
 DECILES = np.linspace(0.1, 0.9, 9)
 # A thinner bin has no Gaussian mean, and joins its neighbour.
@@ -17,46 +21,60 @@ MIN_BIN_SHARE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class TrendBins:
-    """`average` maps a map to its coverage-weighted mean in each bin. Each template owns a slice of the bins."""
+    """`labels` holds each pixel's bin, with axes (template, pixel). Each template owns a slice of all the bins."""
 
-    average: Any
+    labels: Index
     slices: tuple[slice, ...]
     centres: Array
-    weights: Array
+    shares: Array
+    """Of the footprint's area, in each bin."""
+    coverage: Array
+    """Normalised to add up to one."""
 
     @classmethod
     def of(cls, footprint: Footprint) -> Self:
-        blocks, centres, weights = [], [], footprint.span.coverage
-        for template in footprint.templates.T:
+        labels, centres, shares, coverage = [], [], [], footprint.span.coverage
+        for template in map(np.ascontiguousarray, footprint.templates.T):
             # An edge on a value that many pixels share must be free to fall on either side of it.
             quantiles = np.quantile(template, DECILES)
             fine = np.searchsorted(np.unique([quantiles, np.nextafter(quantiles, -np.inf)]), template)
-            bins = _merged(np.bincount(fine, weights))[fine]
-            blocks.append(csr_array((weights / np.bincount(bins, weights)[bins], (bins, np.arange(len(bins))))))
-            centres.append(blocks[-1] @ template)
+            labels.append(_merged(np.bincount(fine, coverage)).astype(np.int8)[fine])
+            shares.append(np.bincount(labels[-1], coverage))
+            centres.append(np.bincount(labels[-1], coverage * template) / shares[-1])
         stops = np.cumsum([len(each) for each in centres]).tolist()
         slices = tuple(slice(stop - len(each), stop) for stop, each in zip(stops, centres, strict=True))
-        return cls(vstack(blocks).tocsr(), slices, np.concatenate(centres), weights)
+        return cls(np.array(labels), slices, np.concatenate(centres), np.concatenate(shares), coverage)
 
     def means(self, contrast: Array) -> Array:
-        return self.average @ (contrast - self.weights @ contrast)
+        """m_k = Σ_{p ∈ k} W_p (δ_p − δ̄) / Σ_{p ∈ k} W_p, for the coverage W."""
+        weighted = self.coverage * (contrast - self.coverage @ contrast)
+        return np.concatenate([np.bincount(each, weighted) for each in self.labels]) / self.shares
+
+    def row(self, template: int, number: int) -> Array:
+        """The map u for which u·δ is the mean in that template's bin."""
+        return self.coverage * ((self.labels[template] == number) / self.shares[self.slices[template]][number] - 1)
 
 
 @dataclass(frozen=True)
 class Gamma:
-    """A gamma distribution matched to mocks, to reach further into the tails than their number allows."""
+    """A gamma distribution with the mean and variance of a sum of squared Gaussians (Satterthwaite 1946)."""
 
     shape: float
     scale: float
 
     @classmethod
-    def of(cls, samples: Array) -> Self:
-        return cls.with_moments(float(np.mean(samples)), float(np.var(samples, ddof=1)))
+    def of_squares(cls, covariance: Array) -> Self:
+        """Of zᵀz for z ~ N(0, Σ), whose mean is tr Σ and whose variance is 2 tr Σ²."""
+        return cls.with_moments(float(np.trace(covariance)), 2 * float(np.sum(covariance * covariance.T)))
 
     @classmethod
     def with_moments(cls, mean: float, variance: float) -> Self:
         mean, variance = mean + 1e-30, variance + 1e-60
         return cls(mean**2 / variance, variance / mean)
+
+    @property
+    def mean(self) -> float:
+        return self.shape * self.scale
 
     def above(self, value: float) -> float:
         return float(gammaincc(self.shape, value / self.scale))
@@ -70,41 +88,48 @@ class Gamma:
 
 @dataclass(frozen=True, eq=False)
 class TrendNull:
-    """The scatter of the bins' means in mocks with perfect weights."""
+    """The scatter of the bins' means on a sky with perfect weights."""
 
     bins: TrendBins
-    mocks: int
     whiteners: tuple[Array, ...]
+    """For each template, with axes (bin, independent direction)."""
     errors: Array
     total: Gamma
+    """Of the χ² summed over the templates, which are correlated."""
 
     @classmethod
-    def of(cls, bins: TrendBins, means: Array) -> Self:
-        count, whiteners, totals = len(means), [], np.zeros(len(means))
+    def of(cls, bins: TrendBins, covariance: Array) -> Self:
+        whiteners = []
         for own in bins.slices:
-            # The means expect zero. They add up to zero too, which leaves one direction without variance.
-            variances, directions = np.linalg.eigh(means[:, own].T @ means[:, own] / count)
+            # The means add up to zero, which leaves one direction without variance.
+            variances, directions = np.linalg.eigh(covariance[own, own])
             whiteners.append(directions[:, 1:] / np.sqrt(variances[1:]))
-            inside = np.sum((means[:, own] @ whiteners[-1]) ** 2, axis=1)
-            # Each mock's χ² as if it had been left out of the covariance, as the data are.
-            totals += inside * (count - 1) / (count - inside)
-        return cls(bins, count, tuple(whiteners), np.sqrt(np.mean(means**2, axis=0)), Gamma.of(totals))
+        every = block_diag(*whiteners)
+        errors = np.sqrt(np.maximum(np.diag(covariance), 0))
+        return cls(bins, tuple(whiteners), errors, Gamma.of_squares(every.T @ covariance @ every))
+
+    def total_under(self, covariance: Array) -> Gamma:
+        """The summed χ² of means that have another covariance, as those of a corrected map do."""
+        every = block_diag(*self.whiteners)
+        return Gamma.of_squares(every.T @ covariance @ every)
 
     def chi_squared(self, means: Array) -> Array:
+        """mᵀC⁻¹m for each template."""
         return np.array(
             [np.sum((means[own] @ w) ** 2) for own, w in zip(self.bins.slices, self.whiteners, strict=True)]
         )
 
     def p_values(self, means: Array) -> Array:
-        """For each template, by Hotelling's T², which allows for the covariance being estimated."""
+        """For each template. One with too few distinct values to fill two bins is not tested, and has NaN."""
         freedom = np.array([whitener.shape[1] for whitener in self.whiteners])
-        rest = self.mocks - freedom + 1
-        ratio = self.chi_squared(means) * rest / (np.maximum(freedom, 1) * self.mocks)
-        return np.where(freedom > 0, fdtrc(np.maximum(freedom, 1), rest, ratio), 1.0)
+        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), self.chi_squared(means)), np.nan)
 
     def joint_p_value(self, means: Array) -> float:
-        """For trends too strong, whether spread over the templates or in one of them."""
+        """For trends too strong, whether spread over the templates or in one of them, by Bonferroni's bound."""
         single = self.p_values(means)
+        single = single[~np.isnan(single)]
+        if not len(single):
+            return 1.0
         return min(2 * self.total.above(self.chi_squared(means).sum()), 2 * len(single) * float(single.min()), 1.0)
 
 

@@ -1,7 +1,8 @@
 """Grading fixed weights on the evidence supplied. The tiers are cumulative: a FAIL stands when more is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,20 +12,23 @@ from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import Runner, one_thread
-from darksignal_cli.geometry.bands import Band, gate_bands
+from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit import findings, statements
 from darksignal_cli.grading.audit.blind import hide_data, hide_gates, hide_weights
-from darksignal_cli.grading.audit.data_tier import DataEvidence, examine_data
+from darksignal_cli.grading.audit.data_tier import ERASED, DataEvidence, examine_data
+from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.audit.findings import Finding
 from darksignal_cli.grading.audit.next_steps import next_steps
-from darksignal_cli.grading.audit.null_mocks import NullMocks
 from darksignal_cli.grading.audit.reproduction import Reproduction, reproduce
 from darksignal_cli.grading.audit.weights_tier import Risk, WeightEvidence, examine_weights, rate_risk
-from darksignal_cli.grading.controls.verdict import DEFAULT_MOCKS, Controls, Graded, controls
+from darksignal_cli.grading.band_verdicts import BandVerdict, band_verdicts
+from darksignal_cli.grading.controls.verdict import Controls, Graded, grade_method
 from darksignal_cli.grading.diagnosis.view import SkyView
 from darksignal_cli.grading.gates import GateResult, Gates
-from darksignal_cli.grading.survey_setup import SurveySetup, check_mocks
+from darksignal_cli.grading.options import DEFAULT_MOCKS, GradingOptions
+from darksignal_cli.grading.resemblance import Resemblance
+from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.method import MethodLike, as_method
 from darksignal_cli.mocks.matched_recipe import Assumptions
 
@@ -59,7 +63,7 @@ class Auditor:
     bands: Sequence[Band]
     limits: Gates
     debiased: bool
-    null: NullMocks | None
+    null: Expectations | None
     tests: int = 1
 
     @property
@@ -86,34 +90,73 @@ class Auditor:
     def second_tier(self, weights: Array, first: WeightEvidence) -> tuple[DataEvidence, list[GateResult], Finding]:
         assert self.null is not None
         all_supplied = first.remainder in ("negligible", "flexible")
-        evidence, gates = examine_data(self.null, weights, all_supplied, self.limits, self.tests)
+        kept = 1 - np.array([row.forced_loss.value for row in first.bands])
+        evidence, gates = examine_data(self.null, weights, kept, all_supplied, self.limits, self.tests)
         gates = hide_gates(gates) if self.setup.blind else gates
         finding = findings.from_data(evidence, gates, first, self.limits)
-        return evidence, gates, self.capped(finding, first, self.limits.max_unproved_deficit)
+        return evidence, [*gates, *self.mismatches], self.capped(finding, first, self.limits.max_unproved_deficit)
+
+    @cached_property
+    def resemblance(self) -> Resemblance | None:
+        return self.setup.resemblance(self.bands)
+
+    @property
+    def mismatches(self) -> tuple[GateResult, ...]:
+        return self.resemblance.gates if self.resemblance else ()
 
     def capped(self, finding: Finding, evidence: WeightEvidence, tolerance: float) -> Finding:
-        """No PASS where the signal is unknown, the forced loss ruinous, or degrading hid enough to break a gate."""
-        if finding.verdict is not Verdict.PASS:
-            return finding
+        """A FAIL stands. Mocks unlike the data explain any other verdict, and each of the `caps` withholds a PASS."""
+        if finding.verdict is not Verdict.FAIL and self.resemblance and self.resemblance.problem:
+            return Finding(Verdict.INCONCLUSIVE, self.resemblance.problem)
+        reason = next((reason for _, reason in self.caps(evidence, tolerance)), None)
+        return Finding(Verdict.INCONCLUSIVE, reason) if reason and finding.verdict is Verdict.PASS else finding
+
+    def caps(self, evidence: WeightEvidence, tolerance: float) -> Iterator[tuple[Sequence[Band], str]]:
+        """The bands where the signal is unknown, the forced loss ruinous, or degrading hid enough to break a gate."""
         if self.setup.recipe.signal_is_upper_limit:
-            reason = "the gates are shares of the signal, and these data show no clustering; give it with `spectrum`."
-            return Finding(Verdict.INCONCLUSIVE, reason)
-        worst = max(evidence.bands, key=lambda row: row.forced_loss.high)
-        could_lose = max(row.whole_bound for row in evidence.bands) > self.limits.max_forced_loss
-        if could_lose and not self.debiased and worst.forced_loss.high > self.limits.max_forced_loss:
+            yield (
+                self.bands,
+                "the gates are shares of the signal, and these data show no clustering; give it with `spectrum`.",
+            )
+        limit = self.limits.max_forced_loss
+        ruined = [row for row in evidence.bands if row.forced_loss.high > limit]
+        if ruined and not self.debiased and max(row.whole_bound for row in evidence.bands) > limit:
+            worst = max(ruined, key=lambda row: row.forced_loss.high)
             reason = (
                 f"any fit to these templates loses {worst.forced_loss.value:.2f} of the signal at {worst.band.label}; "
                 "use fewer templates, raise `lmin`, or pass `debiased` if your analysis corrects for it."
             )
-            return Finding(Verdict.INCONCLUSIVE, reason)
+            yield [row.band for row in ruined], reason
         to_the_pixel_scale = self.bands[-1].high > self.setup.footprint.geometry.max_scale
         if to_the_pixel_scale and np.sqrt(evidence.lost_variance) > tolerance * self.signal_sd:
             reason = (
                 f"the weights vary within the pixels audited (s.d. {np.sqrt(evidence.lost_variance):.3g}), enough to "
                 "break a gate on smaller scales; audit at their own resolution, or lower `lmax`."
             )
-            return Finding(Verdict.INCONCLUSIVE, reason)
-        return finding
+            yield self.bands[-1:], reason
+
+    def by_band(
+        self,
+        finding: Finding,
+        gates: Sequence[GateResult],
+        first: WeightEvidence,
+        declared: bool = False,
+        graded: Controls | None = None,
+        method_named: bool = False,
+    ) -> tuple[BandVerdict, ...]:
+        """`gates` are those of the map itself."""
+        limits, one_sky = self.limits, self.null is not None and not graded
+        caps = self.caps(first, limits.max_unproved_deficit if one_sky else limits.max_transfer_deficit)
+        withheld = {band for bands, _ in caps for band in bands}
+        if method_named and not graded:
+            withheld |= set(self.bands)
+        if not (self.null or gates):
+            alone = (replace(first, bands=(row,)) for row in first.bands)
+            withheld |= {each.bands[0].band for each in alone if findings.passing_power(each, declared, limits) > 1}
+        if graded:
+            # The controls measure erasure directly, and settle what one sky could not.
+            gates = [*(g for g in gates if g.id != ERASED or g.verdict is Verdict.FAIL), *graded.gates]
+        return band_verdicts(self.bands, finding.verdict, gates, withheld)
 
 
 def audit(
@@ -133,22 +176,27 @@ def audit(
     tests: int = 1,
 ) -> Audit:
     """Grade the weights that `inputs` was loaded with. `method` is the corrector said to have made them."""
-    check_mocks(mocks)
+    options = GradingOptions.of(gates, mocks, lmin, lmax, debiased, runner, tests)
     if not isinstance(inputs, Inputs) or inputs.weight_map is None:
         raise InputError("There are no weights to audit. Load them with load(weights=…).")
     if method is not None and inputs.survey is None:
         raise InputError("`method` needs `data`, to check that it reproduces the weights.")
-    limits, runner = gates if isinstance(gates, Gates) else Gates.named(gates), runner or Runner()
+    limits, runner = options.limits, options.runner
     if limits.paper:
-        raise InputError("The paper's gates grade methods, not fixed weights. Use them with `darksignal controls`.")
+        raise InputError("The paper's gates grade methods, not fixed weights. Use them with `controls`.")
     weight_map, method = inputs.weight_map, None if method is None else as_method(method)
     if inputs.survey and not inputs.survey.multiplicative:
         inputs = replace(inputs, survey=replace(inputs.survey, multiplicative=True), world=None)
     setup = SurveySetup.of(inputs, assume, seed, blind)
-    bands = gate_bands(inputs.footprint.geometry, lmin, lmax)
+    bands = options.bands(inputs.footprint.geometry)
     with_data = setup.survey is not None and not weight_map.invalid
     auditor = Auditor(
-        setup, bands, limits, debiased, NullMocks.draw(setup, bands, mocks, runner) if with_data else None, tests
+        setup,
+        bands,
+        limits,
+        debiased,
+        Expectations.of(setup, bands, mocks, runner.processes) if with_data else None,
+        tests,
     )
 
     missing = [name for name in weight_map.fitted_templates if name not in inputs.footprint.template_names]
@@ -167,40 +215,27 @@ def audit(
     elif method is not None:
         reproduction = reproduce(setup, method, weight_map.values, bands, runner)
         if reproduction.reproduced:
-            graded = controls(
-                inputs,
-                method,
-                gates=limits,
-                mocks=mocks,
-                lmin=lmin,
-                lmax=lmax,
-                debiased=debiased,
-                blind=blind,
-                assume=assume,
-                seed=seed,
-                runner=runner,
-                tests=tests,
-                thorough=True,
-            )
+            graded = grade_method(setup, method, options, thorough=True)
         finding = auditor.capped(
             findings.from_method(finding, found, method.label, graded), weights, limits.max_transfer_deficit
         )
 
-    found += graded.gates if graded else ()
+    by_band = auditor.by_band(finding, found, weights, declared, graded, method is not None)
+    found += [gate for gate in graded.gates if gate.source != "mocks"] if graded else []
     to_pass = auditor.signal_sd * np.sqrt(findings.passing_power(weights, declared, limits))
     said = statements.Statements(auditor.setup, limits, weights, data, graded, declared, debiased, missing)
     hidden = blind and setup.survey is not None
-    options = {"gates": limits, "mocks": mocks, "lmin": lmin, "lmax": lmax, "debiased": debiased, "blind": blind}
     result = Audit(
         *setup.record(
-            **options,
+            **options.describe(),
+            blind=blind,
             fitted_on_these_templates=fitted_on_these_templates,
             **({"method": method.describe()} if method else {}),
         ),
         finding.verdict,
         finding.reason,
         said.tested(),
-        said.not_tested(lmin is not None or lmax is not None),
+        said.not_tested(options.cuts_scales),
         said.assumptions(auditor.signal_sd, to_pass),
         tuple(found),
         3 if graded else 2 if data else 1,
@@ -216,5 +251,8 @@ def audit(
         inputs.footprint,
         maps,
         sky=SkyView.of(setup, weight_map.values),
+        bands=by_band,
+        outliers=setup.outliers,
+        resemblance=auditor.resemblance,
     )
     return replace(result, next_steps=next_steps(result, auditor, weight_map))

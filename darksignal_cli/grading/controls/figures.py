@@ -8,13 +8,16 @@ import numpy as np
 
 from darksignal_cli.core.results import Estimate
 from darksignal_cli.geometry.bands import Band
-from darksignal_cli.grading.controls.trials import SELECTIONS, SPURIOUS, STRONG, ZERO, Control
+from darksignal_cli.grading.controls.trials import FITTED, SELECTIONS, SPURIOUS, STRONG, ZERO, Control
 from darksignal_cli.grading.gates import Gate, Gates
 from darksignal_cli.statistics.band_response import BandResponse
 from darksignal_cli.statistics.decomposition import Decomposition, Transfer, estimate
 from darksignal_cli.statistics.jackknife import Jackknife, Sums, pooled
 
-FORCED_LOSS = "forced_loss"
+# The selections are only what the data allow, so leftover power withholds a PASS at its limit, and gives a FAIL at
+# this many times the limit: by default, where it exceeds the signal itself.
+LEFTOVER_TO_FAIL = 4
+FORCED_LOSS, LEFTOVER = "forced_loss", "leftover"
 WORDS = {
     "total_transfer": "the total transfer",
     "clean_transfer": "the clean transfer",
@@ -24,6 +27,7 @@ WORDS = {
     "removal": "the contamination removed",
     "removal_short": "the removal short of linear regression's",
     "removal_beyond": "the removal beyond linear regression's",
+    LEFTOVER: "the false power left in",
     FORCED_LOSS: "linear regression's own loss",
 }
 
@@ -53,7 +57,7 @@ class ControlFigures:
 
 
 def grade(
-    control: Control, trials: Sequence[Sums], bands: Sequence[Band], gates: Gates
+    control: Control, trials: Sequence[Sums], bands: Sequence[Band], gates: Gates, with_data: bool
 ) -> tuple[ControlFigures, list[Gate]]:
     sums = pooled(trials)
     found: list[Gate] = []
@@ -70,6 +74,8 @@ def grade(
         )
         gate("erased", linear - transfer, "max", gates.max_contaminated_deficit)
         gate("transfer", transfer, "max", gates.max_transfer)
+        if control is FITTED and with_data:
+            gate(LEFTOVER, leftover, "max", gates.max_leftover_power)
         by_band = zip(bands, transfer.estimates(), linear.estimates(), leftover.estimates(), strict=True)
         rows = tuple(BandFigures(band, own, theirs, leftover_power=left) for band, own, theirs, left in by_band)
         return ControlFigures(control, len(trials), rows), found

@@ -4,24 +4,39 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from darksignal_cli.core.results import Verdict
-from darksignal_cli.execution.runner import Runner
-from darksignal_cli.grading.controls.figures import FORCED_LOSS, ControlFigures, grade
-from darksignal_cli.grading.controls.trials import ADVERSARIAL, SELECTIONS, SPURIOUS, Control, ControlsPlan, run_trial
-from darksignal_cli.grading.gates import GateResult, Gates
+from darksignal_cli.grading.controls.figures import FORCED_LOSS, LEFTOVER, LEFTOVER_TO_FAIL, ControlFigures, grade
+from darksignal_cli.grading.controls.trials import (
+    ADVERSARIAL,
+    FITTED,
+    LINEAR,
+    NONLINEAR,
+    SPURIOUS,
+    STRONG,
+    ZERO,
+    Control,
+    ControlsPlan,
+    run_trial,
+)
+from darksignal_cli.grading.gates import Gate, GateResult
+from darksignal_cli.grading.options import GradingOptions
 from darksignal_cli.statistics.jackknife import Sums
 
+# The chance of a wrong verdict from the mocks' scatter alone.
 TOTAL_ERROR = 0.01
 FIRST_LOOK = 8
-# A corrector that erases a band in one fit of 20 breaks a 0.05 gate, yet looks flawless on a few mocks.
-# These many fits show such a failure with 95% probability: 64 mocks at 0.05, and 16 pairs at 0.10.
-MOCKS_TO_PASS = 64
-PAIRS_TO_PASS = 16
+# A corrector that erases a band in one fit of 20 breaks a 0.05 gate, yet looks flawless on a few mocks. 59 fits show
+# such a failure with 95% probability, and the scatter that it adds then keeps its control drawing. So the controls
+# share 64 fits without contamination, and 64 with it, besides those of the strong control.
+FITS_TO_PASS = 64
+STRONG_MOCKS_TO_PASS = 16
 
 
 @dataclass(frozen=True)
 class Evidence:
     figures: tuple[ControlFigures, ...]
     gates: tuple[GateResult, ...]
+    is_thin: bool
+    """Some control has fewer mocks than a PASS would need by default."""
 
 
 def looks(mocks: int) -> Iterator[int]:
@@ -33,14 +48,13 @@ def looks(mocks: int) -> Iterator[int]:
     yield mocks
 
 
-def gather_evidence(
-    plan: ControlsPlan, gates: Gates, mocks: int, cap_forced_loss: bool, runner: Runner, tests: int, thorough: bool
-) -> Evidence:
+def gather_evidence(plan: ControlsPlan, options: GradingOptions, thorough: bool) -> Evidence:
     """Stop at the first broken gate. Otherwise stop drawing each control once all its gates hold.
 
     A `thorough` run goes on with the other controls after a gate breaks with spurious templates.
     """
-    pool = runner.share(plan, plan.method.name)
+    pool, mocks, needed = options.runner.share(plan, plan.method.name), options.mocks, _needed_to_pass(plan)
+    with_data, cap_forced_loss = plan.setup.survey is not None, plan.setup.inputs and not options.debiased
     schedule = list(looks(mocks))
     error = TOTAL_ERROR / len(schedule)
     trials: dict[Control, list[Sums]] = {control: [] for control in plan.controls()}
@@ -51,26 +65,29 @@ def gather_evidence(
         items = [(control, index) for control in drawing for index in range(len(trials[control]), count)]
         for (control, _), sums in zip(items, pool.map(run_trial, items, f"Controls, to {count} mocks"), strict=True):
             trials[control].append(sums)
-        graded = {control: grade(control, trials[control], plan.bands, gates) for control in drawing}
+        graded = {
+            control: grade(control, trials[control], plan.bands, options.limits, with_data) for control in drawing
+        }
         gate_count = gate_count or sum(len(found) for _, found in graded.values())
         for control, (measured, found) in graded.items():
             figures[control] = measured
             # Any one gate can FAIL the method, so that error is shared among them. A PASS needs them all.
             decided = [
-                g.decide(error, error / (gate_count * tests))
+                _decide(g, error, error / (gate_count * options.tests))
                 for g in found
                 if cap_forced_loss or g.id != f"{control.id}.{FORCED_LOSS}"
             ]
-            enough = count >= max(min(_needed_to_pass(control), mocks), FIRST_LOOK)
+            enough = count >= max(min(needed[control], mocks), FIRST_LOOK)
             results[control] = [gate if enough else _withhold_pass(gate) for gate in decided]
         broken = {control for control in drawing if any(map(is_broken, results[control]))}
         if broken - ({SPURIOUS} if thorough else set()):
             break
-        undecided = [c for c in drawing if any(gate.verdict is Verdict.INCONCLUSIVE for gate in results[c])]
+        undecided = [c for c in drawing if any(map(_more_mocks_could_settle, results[c]))]
         drawing = [control for control in undecided if control not in broken]
         if not drawing:
             break
-    return Evidence(tuple(figures.values()), tuple(gate for found in results.values() for gate in found))
+    thin = any(each.mocks < needed[control] for control, each in figures.items())
+    return Evidence(tuple(figures.values()), tuple(gate for found in results.values() for gate in found), thin)
 
 
 def is_broken(gate: GateResult) -> bool:
@@ -78,12 +95,27 @@ def is_broken(gate: GateResult) -> bool:
     return gate.verdict is Verdict.FAIL and gate.measure != FORCED_LOSS
 
 
-def is_thin(figures: ControlFigures) -> bool:
-    return figures.name != ADVERSARIAL and figures.mocks < _needed_to_pass(figures.name)
+def _decide(gate: Gate, pass_error: float, fail_error: float) -> GateResult:
+    result = gate.decide(pass_error, fail_error)
+    if result.measure != LEFTOVER or result.verdict is not Verdict.FAIL:
+        return result
+    ruinous = replace(gate, limit=LEFTOVER_TO_FAIL * gate.limit).decide(pass_error, fail_error)
+    return ruinous if ruinous.verdict is Verdict.FAIL else replace(result, verdict=Verdict.INCONCLUSIVE)
 
 
-def _needed_to_pass(control: Control) -> int:
-    return PAIRS_TO_PASS if control in SELECTIONS else MOCKS_TO_PASS
+def _more_mocks_could_settle(gate: GateResult) -> bool:
+    """Leftover power that is clearly between its two limits will stay there."""
+    between = gate.limit < gate.estimate.low and gate.estimate.value < LEFTOVER_TO_FAIL * gate.limit
+    return gate.verdict is Verdict.INCONCLUSIVE and not (gate.measure == LEFTOVER and between)
+
+
+def _needed_to_pass(plan: ControlsPlan) -> dict[Control, int]:
+    """Mocks of each control, where a selection's mock is a pair of fits. The fitted one takes half of theirs."""
+    pairs = FITS_TO_PASS // 2
+    each = pairs // 4 if FITTED in plan.controls() else pairs // 2
+    needed = dict.fromkeys((ZERO, SPURIOUS), FITS_TO_PASS // 2) | {LINEAR: each, NONLINEAR: each, FITTED: pairs // 2}
+    # The paper's gates have no pairs, so all their contaminated fits are the strong control's.
+    return needed | {STRONG: FITS_TO_PASS if plan.paper else STRONG_MOCKS_TO_PASS, ADVERSARIAL: 0}
 
 
 def _withhold_pass(gate: GateResult) -> GateResult:

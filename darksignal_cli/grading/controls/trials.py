@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Self
 
 import numpy as np
 
@@ -39,8 +40,10 @@ ZERO, SPURIOUS, LINEAR, NONLINEAR, FITTED, STRONG, ADVERSARIAL = Control
 SELECTIONS = (LINEAR, NONLINEAR, FITTED)
 
 SPURIOUS_NAMES = ("SMOOTH_1", "SMOOTH_2", "SMOOTH_3")
+# The DarkSignal paper's strong control, in the signal's s.d. Above the cap, the floor on F would bend the selection.
 STRONG_AMPLITUDE = 4.0
 MAX_STRONG_SELECTION = 0.25
+# The paper's value: about half of the signal's variance lies in the templates' span.
 ADVERSARIAL_RHO = 0.7
 
 
@@ -51,9 +54,16 @@ class ControlsPlan:
     baseline: Method
     bands: Sequence[Band]
     paper: bool
+    selections: Array | None
+    """The responses of the fitted selection's pairs, in turn, with axes (draw, pixel)."""
+
+    @classmethod
+    def of(cls, setup: SurveySetup, method: Method, baseline: Method, bands: Sequence[Band], paper: bool) -> Self:
+        fitted = not paper and setup.fitted_response is not None
+        return cls(setup.prepared(), method, baseline, bands, paper, setup.selections if fitted else None)
 
     def controls(self) -> list[Control]:
-        selections = [each for each in SELECTIONS if each is not FITTED or self.setup.fitted_response is not None]
+        selections = [each for each in SELECTIONS if each is not FITTED or self.selections is not None]
         return [ZERO, SPURIOUS, *([] if self.paper else selections), STRONG, ADVERSARIAL]
 
 
@@ -61,7 +71,7 @@ def run_trial(plan: ControlsPlan, item: tuple[Control, int]) -> Sums:
     control, index = item
     rng, seed = stream(plan.setup.seed, control, index), child_seed(plan.setup.seed, control, index)
     if control in SELECTIONS:
-        return _pair_trial(plan, control.id, rng, seed)
+        return _pair_trial(plan, _selection(plan, control, index, rng), rng, seed)
     world = _world(plan, control, rng)
     corrected, by_linear = (method.correct(world, seed).corrected for method in (plan.method, plan.baseline))
     sums = {"split": split_gram(world, corrected), "linear_split": split_gram(world, by_linear)}
@@ -93,12 +103,20 @@ def _world(plan: ControlsPlan, control: Control, rng: np.random.Generator) -> Wo
     return recipe.observe(signal, response, rng)
 
 
-def _pair_trial(plan: ControlsPlan, kind: str, rng: np.random.Generator, seed: int) -> Sums:
-    """Two skies under one selection. Leftover contamination cancels in their difference, and is all they share."""
-    setup, recipe = plan.setup, plan.setup.recipe
-    response = (
-        setup.fitted_response if kind == "fitted" else setup.mild_amplitude * RESPONSES[kind](recipe.footprint, rng)
-    )
+def _selection(plan: ControlsPlan, control: Control, index: int, rng: np.random.Generator) -> Array:
+    if control is FITTED:
+        assert plan.selections is not None
+        return plan.selections[index % len(plan.selections)]
+    return plan.setup.mild_amplitude * RESPONSES[control.id](plan.setup.footprint, rng)
+
+
+def _pair_trial(plan: ControlsPlan, response: Array, rng: np.random.Generator, seed: int) -> Sums:
+    """Two skies under one selection. Leftover contamination cancels in their difference, and is all they share.
+
+    With errors ε = corrected − signal − noise, the transfer is 1 + ⟨Δε, Δs⟩/⟨Δs, Δs⟩, and the leftover power over
+    the signal's is 2⟨ε₁, ε₂⟩/⟨Δs, Δs⟩. The sums returned are those numerators and that denominator, by band.
+    """
+    recipe = plan.setup.recipe
     first, second = (recipe.observe(recipe.draw_signal(rng), response, rng) for _ in range(2))
 
     def error(method: Method, world: World) -> Array:
@@ -112,9 +130,10 @@ def _pair_trial(plan: ControlsPlan, kind: str, rng: np.random.Generator, seed: i
         error(plan.baseline, first) - error(plan.baseline, second),
     ]
     power = band_power(recipe.footprint, plan.bands, maps)
+    signal, with_first, with_second, with_linear = power[:, 0].T
     return {
-        "signal": power[:, 0, 0],
-        "kept": power[:, 0, 0] + power[:, 0, 1] - power[:, 0, 2],
-        "linear_kept": power[:, 0, 0] + power[:, 0, 3],
+        "signal": signal,
+        "kept": signal + with_first - with_second,
+        "linear_kept": signal + with_linear,
         "leftover": 2 * power[:, 1, 2],
     }
