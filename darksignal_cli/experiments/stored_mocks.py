@@ -38,7 +38,8 @@ def save_recipe(path: Path, setup: SurveySetup) -> dict[str, Any]:
     """Writes the arrays to `path`, and returns the rest."""
     recipe = setup.recipe
     arrays: dict[str, Any] = {"scales": recipe.spectrum.scales, "power": recipe.spectrum.power}
-    np.savez(path, **arrays, **({} if setup.fitted_response is None else {"selections": setup.selections}))
+    arrays |= {} if setup.fitted_response is None else {"selections": setup.selections}
+    np.savez(path, **arrays)
     return {"spectrum": recipe.spectrum.origin} | {name: getattr(recipe, name) for name in RECIPE_FIELDS}
 
 

@@ -42,7 +42,9 @@ class BandWhitening:
         """L, with axes (…, band, field, field), for vectors of total power."""
         units = self.scale[:, :, None] * self.scale[:, None, :]
         strengths, directions = np.linalg.eigh(self.spectra.matrices(power) / units)
-        return np.linalg.cholesky(units * (directions * np.maximum(strengths, POWER_FLOOR)[..., None, :] @ directions.mT))
+        return np.linalg.cholesky(
+            units * (directions * np.maximum(strengths, POWER_FLOOR)[..., None, :] @ directions.mT)
+        )
 
     def whiten(self, vectors: Array, power: Array) -> Array:
         """Residuals with axes (…, row, element), at the total power (…, element), brought to unit covariance."""

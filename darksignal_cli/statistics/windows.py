@@ -35,7 +35,9 @@ class Windows:
         """W, with axes (pair, band, ℓ from 0), such that ⟨C_b⟩ = Σ W_bℓ·C_ℓ for the C_ℓ of the pixelised fields."""
         ell = self.spectra.geometry.scales
         legendre, weights, by_band = self._quadrature
-        coupled = [by_band * (weights * self._correlation(pair, 1)) @ legendre[:, : len(ell)] for pair in self._distinct]
+        coupled = [
+            by_band * (weights * self._correlation(pair, 1)) @ legendre[:, : len(ell)] for pair in self._distinct
+        ]
         return self._for_each_pair(np.array(coupled) * (2 * ell + 1) / 2) + self._removed
 
     @cached_property
@@ -91,8 +93,13 @@ class Windows:
 
     def _patterns(self, field: int) -> Array:
         footprint, coverage = self.spectra.footprints[field], self._coverage(field)
-        maps = [np.ones(len(footprint)), *(self.spectra.dipoles[field].span.basis.T if self.spectra.without_dipole else ())]
-        return footprint.geometry.modes(np.array(maps) * coverage / np.sqrt(coverage.sum() * footprint.geometry.pixel_area))
+        maps = [
+            np.ones(len(footprint)),
+            *(self.spectra.dipoles[field].span.basis.T if self.spectra.without_dipole else ()),
+        ]
+        return footprint.geometry.modes(
+            np.array(maps) * coverage / np.sqrt(coverage.sum() * footprint.geometry.pixel_area)
+        )
 
     def _coverage(self, field: int) -> Array:
         """Scaled to a mean square of one over the sky."""

@@ -157,7 +157,7 @@ def test_a_stored_export_draws_the_same_mocks_again(tmp_path, version):
 def test_mocks_that_cannot_be_drawn_again_are_not_graded(exported, tmp_path):
     shutil.copytree(exported[0], tmp_path / "job")
     manifest = json.loads((path := tmp_path / "job/truth/manifest.json").read_text())
-    manifest["assume"]["signal_sd"] = 0.2
+    manifest["recipe"]["noise"] *= 2
     path.write_text(json.dumps(manifest))
     with pytest.raises(ds.InputError, match="cannot be drawn again"):
         ds.grade_export(tmp_path / "job")

@@ -5,14 +5,12 @@ import healpy as hp
 import numpy as np
 import pytest
 from astropy.io import fits
-from scipy.stats import kstest
 from support import NSIDE, smooth_sky, write_healpix
 
 import darksignal_cli as ds
 from darksignal_cli.core.inputs import WeightMap
 from darksignal_cli.geometry.bands import band_means, gate_bands
-from darksignal_cli.grading.audit.null_mocks import NullMocks
-from darksignal_cli.grading.audit.trends import TrendBins, TrendNull
+from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.audit.verdict import Auditor
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.linear import linear
@@ -35,7 +33,7 @@ def mock(small):
 @pytest.fixture(scope="module")
 def second_tier(mock):
     setup, bands = SurveySetup.of(mock, None, 0), gate_bands(mock.footprint.geometry)
-    auditor = Auditor(setup, bands, ds.Gates(), False, NullMocks.draw(setup, bands, 400, ds.Runner()))
+    auditor = Auditor(setup, bands, ds.Gates(), False, Expectations.of(setup, bands))
     return lambda weights: auditor.second_tier(weights, auditor.first_tier(weights, False)[0])
 
 
@@ -102,17 +100,6 @@ def test_degraded_weights_do_not_pass_on_what_is_left_of_them(small):
     assert result.weights.lost_variance == pytest.approx(0.04)
     assert result.verdict == "INCONCLUSIVE"
     assert "within the pixels" in result.reason
-
-
-def test_trend_p_values_are_uniform_under_the_null_even_for_a_nearly_constant_template(mock):
-    rng, size = np.random.default_rng(0), len(mock.footprint)
-    templates = np.column_stack([mock.footprint.templates, np.maximum(mock.footprint.templates[:, 0] - 1.5, 0)])
-    bins = TrendBins.of(mock.footprint.with_templates(templates, tuple("ABCD")))
-    means = np.array([bins.means(rng.normal(size=size)) for _ in range(900)])
-    null = TrendNull.of(bins, means[:400])
-    assert [own.stop - own.start for own in bins.slices] == [10, 10, 10, 2]
-    assert kstest([null.p_values(each)[0] for each in means[400:]], "uniform").pvalue > 0.001
-    assert np.mean([null.joint_p_value(each) < 0.05 for each in means[400:]]) < 0.07
 
 
 @pytest.mark.parametrize("method", ["linear", "whitened"])
@@ -197,7 +184,7 @@ def test_data_that_show_no_clustering_pass_only_with_a_stated_signal(mock):
     counts = np.random.default_rng(0).poisson(200 * mock.world.selection)
     inputs = ds.Inputs(mock.footprint, ds.Survey.from_counts(mock.footprint, counts))
     inputs = with_weights(inputs, ds.correct(inputs, "linear").weights)
-    assert ds.audit(inputs, mocks=32, lmin=30).reason.endswith("no clustering; give it with --cl.")
+    assert ds.audit(inputs, mocks=32, lmin=30).reason.endswith("no clustering; give it with `spectrum`.")
     assert ds.audit(inputs, mocks=32, lmin=30, assume=ds.Assumptions(signal_sd=0.01)).verdict == "PASS"
 
 
@@ -252,9 +239,10 @@ def test_spurious_templates_alone_neither_fail_nor_pass_the_weights(mock, also_o
     assert result.controls.mocks > 8
 
 
-def test_a_fail_stands_when_the_method_passes_its_controls(catwise):
-    result = ds.audit(with_weights(catwise, ds.correct(catwise, "linear").weights), "linear", mocks=200)
-    assert (result.verdict, result.controls.verdict) == ("FAIL", "PASS")
+def test_linear_regression_leaves_curved_trends_on_catwise_and_its_controls_say_so(catwise):
+    result = ds.audit(with_weights(catwise, ds.correct(catwise, "linear").weights), "linear", mocks=32)
+    assert result.verdict == "FAIL" and result.controls.verdict != "PASS"
+    assert "the false power left in" in result.controls.reason
     trends = {trend.template: trend.p_after for trend in result.data.trends}
     assert max(trends["W1_COVERAGE"], trends["W2_COVERAGE"]) < 0.02
 

@@ -95,14 +95,14 @@ def test_a_ruinous_forced_loss_withholds_the_pass_until_declared(small):
     inputs = ds.load(small.counts, [smooth_sky(rng, slope=4) for _ in range(60)], ordering="ring")
     result = ds.controls(inputs, "linear", mocks=16)
     assert result.verdict == "INCONCLUSIVE"
-    assert "--debiased" in result.reason
+    assert "`debiased`" in result.reason
     assert ds.controls(inputs, "linear", mocks=16, debiased=True).verdict == "PASS"
 
 
 def test_a_gate_that_is_just_broken_passes_within_the_error_budget():
     rng, schedule, passes = np.random.default_rng(0), list(looks(400)), 0
     for samples in rng.normal(size=(1000, 400)):
-        gates = (Gate("", "", Jackknife(leave_one_out(samples[:count])), "max", 0.0) for count in schedule)
+        gates = (Gate("", "", Jackknife(leave_one_out(samples[:count])), "max", 0.0, id="") for count in schedule)
         passes += any(gate.decide(TOTAL_ERROR / len(schedule), 1e-9).verdict == "PASS" for gate in gates)
     assert 0 < passes <= 15
 

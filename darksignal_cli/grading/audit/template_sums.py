@@ -10,7 +10,7 @@ import numpy as np
 
 from darksignal_cli.core.span import Span
 from darksignal_cli.core.survey import Footprint
-from darksignal_cli.geometry.base import Array, Geometry
+from darksignal_cli.geometry.base import Array, Flags, Geometry
 from darksignal_cli.grading.audit.trends import TrendBins
 from darksignal_cli.statistics.sky_covariance import Fold, SkyCovariance, resolved_modes, weighted_products
 
@@ -56,10 +56,10 @@ class TemplateSums:
         step = np.hstack([np.eye(len(means)), -means])
         return step @ covariance @ step.T
 
-    def basis_power(self, in_band: Array) -> Array:
+    def basis_power(self, in_band: Flags) -> Array:
         """The sum of `weighted_modes` products of the basis maps, over the modes flagged, with axes (map, map)."""
         scale = 1 / (self.geometry.sky_fraction * np.mean(self.span.coverage**2))
-        flags = self.fold.mean(in_band[: len(self.fold.slots)])
+        flags = self.fold.mean(in_band[: len(self.fold.slots)].astype(float))
         return scale * weighted_products(self.modes[len(self.bins.shares) :, flags > 0], flags[flags > 0])
 
 
