@@ -1,0 +1,1 @@
+"""What a method's weights do to the P(k) multipoles of a spectroscopic survey."""
