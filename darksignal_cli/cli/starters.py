@@ -15,7 +15,11 @@ FILES = {
     "config": ("audit.toml", "audit.toml"),
     "github": ("ci/github-actions.yml", ".github/workflows/darksignal.yml"),
     "gitlab": ("ci/gitlab-ci.yml", ".gitlab-ci.yml"),
+    "regressis": ("adapters/regressis_fit.py", "regressis_fit.py"),
+    "sysnet": ("adapters/sysnet_fit.py", "sysnet_fit.py"),
 }
+# What each adapter needs after its own name.
+ADAPTER_ARGUMENTS = {"regressis": [], "sysnet": ["config.yaml"]}
 EXAMPLE = "my-corrector"
 EXAMPLE_MODULE = "my_corrector"
 
@@ -28,11 +32,19 @@ def write_starter(starter: str, path: Path | None) -> str:
     path = path or Path(usual)
     if path.exists():
         raise InputError(f"{path} already exists. Give the new file another name.")
+    if starter in ADAPTER_ARGUMENTS and path.stem == starter:
+        raise InputError(f"{path} would hide the {starter} package from itself. Give it another name.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
     write_text(path, (_templates() / source).read_text(encoding="utf-8"))
+    if starter in ADAPTER_ARGUMENTS:
+        program = shlex.quote(f"command={shlex.join(['python', str(path), *ADAPTER_ARGUMENTS[starter]])}")
+        return (
+            f"Wrote {path}. Give it your analysis's settings, and name the python that has {starter}:\n"
+            f"  darksignal controls COUNTS --templates TEMPLATES --method external --param {program}"
+        )
     step = f"run: darksignal run {shlex.quote(str(path))}" if starter == "config" else "commit it with your audit.toml."
     return f"Wrote {path}. Edit it, then {step}"
 

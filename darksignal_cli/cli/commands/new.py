@@ -10,10 +10,12 @@ from darksignal_cli.cli.starters import write_starter
 
 def new(
     *,
-    starter: Annotated[Literal["corrector", "config", "github", "gitlab"], Argument(help="What to write.")],
+    starter: Annotated[
+        Literal["corrector", "config", "github", "gitlab", "regressis", "sysnet"], Argument(help="What to write.")
+    ],
     path: Annotated[
         Path | None, Argument(help="Where: a corrector's folder also names it. Default: the usual place.")
     ] = None,
 ) -> None:
-    """Write a starter: a corrector package, an audit.toml, or a CI job."""
+    """Write a starter: a corrector package, an audit.toml, a CI job, or an adapter for regressis or SYSNet."""
     print(write_starter(starter, path))
