@@ -30,14 +30,19 @@ def cmass(data, out, rng):
     galaxies = galaxies[np.isin(pixels, interior)]
     ra, dec = scatter(rng.choice(interior, 20 * len(galaxies)), 64, rng)
     fitsio.write(out / "cmass.fits", galaxies, clobber=True)
-    fitsio.write(out / "cmass_randoms.fits", {"RA": ra, "DEC": dec, "Z": rng.choice(galaxies["Z"], len(ra))}, clobber=True)
+    fitsio.write(
+        out / "cmass_randoms.fits", {"RA": ra, "DEC": dec, "Z": rng.choice(galaxies["Z"], len(ra))}, clobber=True
+    )
 
 
 def quasars(out, rng):
     """Unclustered objects with about the n(z) of DESI's quasars, on two patches of the sky where DESI observes."""
     ra, dec = hp.pix2ang(64, np.arange(hp.nside2npix(64)), nest=True, lonlat=True)
     latitude = np.abs(hp.Rotator(coord="CG")(ra, dec, lonlat=True)[1])
-    north, south = (ra > 100) & (ra < 280) & (dec > -5) & (dec < 45), ((ra < 60) | (ra > 310)) & (dec > -12) & (dec < 20)
+    north, south = (
+        (ra > 100) & (ra < 280) & (dec > -5) & (dec < 45),
+        ((ra < 60) | (ra > 310)) & (dec > -12) & (dec < 20),
+    )
     pixels = np.argsort(-latitude * (north | south))[: round(QUASAR_AREA / hp.nside2pixarea(64, degrees=True))]
     z = np.linspace(0.8, 3.1, 2000)
     cumulative = np.cumsum(np.exp(-(((z - 1.55) / np.where(z < 1.55, 0.6, 0.75)) ** 2) / 2))

@@ -1,6 +1,5 @@
 """The documents for the P(k) multipoles."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -94,7 +93,7 @@ def multipole_impact_document(result: MultipoleImpact) -> Document:
     )
 
 
-def multipole_controls_document(result: MultipoleControls, angular_document: Callable[[Any], Document]) -> Document:
+def multipole_controls_document(result: MultipoleControls, angular: Document) -> Document:
     rows = [
         (gate.quantity.removesuffix(", in σ,"), interval(gate.estimate), f"{gate.limit:g}", str(gate.verdict))
         for gate in result.gates
@@ -109,7 +108,7 @@ def multipole_controls_document(result: MultipoleControls, angular_document: Cal
         result.reason,
         [
             Table("Multipoles", ["Gate", "Size", "Limit", "Verdict"], rows, caption),
-            *(section for section in angular_document(result.angular).sections if section.title not in titles),
+            *(section for section in angular.sections if section.title not in titles),
             *closing,
         ],
         result.verdict,

@@ -61,7 +61,7 @@ class MultipoleEstimator:
         return fft.rfftn(field).ravel()[self.modes]
 
     def _mean(self, values: Array) -> Array:
-        return np.bincount(self.bins, values * self.shares, self.count)
+        return np.bincount(self.bins, values * self.shares, self.count).astype(float)
 
 
 def real_harmonics(ell: int, unit: Vectors) -> Iterator[Array]:

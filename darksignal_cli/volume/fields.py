@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import fft
 
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.geometry.sphere import healpix_base
 from darksignal_cli.volume.estimator import MultipoleEstimator
 from darksignal_cli.volume.grid import Grid, lengths
@@ -60,7 +60,7 @@ class VolumeEstimator:
         alphas = np.bincount(self.volume.regions[objects.rows], weights, len(self.totals)) / self.totals
         return painted - sum(np.float32(alpha) * field for alpha, field in zip(alphas, self.expected, strict=True))
 
-    def _expected(self, inside: Array) -> Array:
+    def _expected(self, inside: Flags) -> Array:
         """w n̄ on the grid, from points at Gauss–Legendre distances in pixels no wider than about a cell."""
         volume, geometry = self.volume, self.volume.geometry
         depth = volume.distances[-1] - volume.distances[0]
@@ -88,11 +88,11 @@ class VolumeEstimator:
         self._slots = self._slot(volume.regions[rows], distances[self._cells])
         cone = volume.angular[rows] / (areas[volume.regions[rows]] * distances[self._cells] ** 2)
         self._shares = cone * grid.cell**2 * RADIAL_REFINEMENT
-        fine = np.linspace(*volume.distances[[0, -1]], 64 * len(self._shell_edges))
+        fine = np.linspace(volume.distances[0], volume.distances[-1], 64 * len(self._shell_edges))
         profile = np.histogram(fine, self._shell_edges, weights=volume.weighted_density(fine) * fine**2)[0]
         self._profile = profile / profile.sum()
 
-    def _slot(self, regions: Array, distances: Array) -> Array:
+    def _slot(self, regions: Index, distances: Array) -> Index:
         shells = ((distances - self._shell_edges[0]) * RADIAL_REFINEMENT / self.grid.cell).astype(int)
         return regions * (len(self._shell_edges) - 1) + shells
 

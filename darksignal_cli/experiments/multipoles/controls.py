@@ -13,8 +13,9 @@ from darksignal_cli.experiments.multipoles.settings import MultipoleSettings
 from darksignal_cli.experiments.multipoles.setup import MultipoleSetup, Sample, VolumeSummary
 from darksignal_cli.experiments.multipoles.trials import FIRST_BATCH, MIN_MOCKS, Trials, check_trials, run_trials
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.controls.verdict import DEFAULT_MOCKS, SCOPE, Graded, controls
+from darksignal_cli.grading.controls.verdict import SCOPE, Graded, controls
 from darksignal_cli.grading.gates import Gate, GateResult
+from darksignal_cli.grading.options import DEFAULT_MOCKS
 from darksignal_cli.grading.parts import grade_parts
 from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
 from darksignal_cli.methods.method import Method, MethodLike, as_method
@@ -91,6 +92,9 @@ def multipole_controls(
         len(trials),
         volume,
         angular,
+        bands=angular.bands,
+        outliers=angular.outliers,
+        resemblance=angular.resemblance,
     )
 
 

@@ -55,7 +55,7 @@ class Measurement(FieldsOnly):
         # The padding does not follow `cell`, so that a finer grid measures nearly the same modes.
         scale = (cell / min(coarsest, LARGEST_DEFAULT_CELL)) ** 3
         for padding in PADDINGS:
-            least = max(padding * side, 2 * np.pi / np.diff(edges).min())
+            least = float(max(padding * side, 2 * np.pi / np.diff(edges).min()))
             grids = [Grid.around(volume.outline, cell, GAP, least) for volume in volumes]
             if sum(grid.size for grid in grids) * scale <= SMALL_GRID:
                 break

@@ -143,7 +143,7 @@ class SpectroscopicSurvey:
         """The sum of the objects' weights, with axes (redshift bin, pixel)."""
         shape = len(self.bin_edges) - 1, len(self.geometry.pixels)
         slots = np.concatenate(self._slots(samples))
-        return np.bincount(slots, np.concatenate(weights), shape[0] * shape[1]).reshape(shape)
+        return np.bincount(slots, np.concatenate(weights), shape[0] * shape[1]).reshape(shape).astype(float)
 
     def on_objects(self, maps: Array, samples: Sequence[Objects]) -> list[Array]:
         """Each object's value in `maps`, which have axes (redshift bin, pixel)."""
@@ -201,7 +201,8 @@ def _shared_coverage(bins: Sequence[Inputs]) -> tuple[Sphere, Array]:
 
 def _radial_axis(redshifts: Array, cosmology: Cosmology) -> tuple[Array, Array]:
     """Evenly spaced distances across the sample, and their redshifts."""
-    table = np.linspace(*np.quantile(redshifts, [STRAY_SHARE, 1 - STRAY_SHARE]), RADIAL_NODES)
+    lowest, highest = np.quantile(redshifts, [STRAY_SHARE, 1 - STRAY_SHARE])
+    table = np.linspace(lowest, highest, RADIAL_NODES)
     far = cosmology.distance(table) * cosmology.h
     if far[-1] - far[0] < MIN_DEPTH:
         raise InputError(
