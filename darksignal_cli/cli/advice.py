@@ -25,7 +25,7 @@ from darksignal_cli.reports.document import Document, Notes
 Options = dict[str, Any]
 
 # These change no result, so the advice is the same however the command was run.
-RUNNING = ("jobs", "scheduler", "checkpoints", "fresh", "verbose", "json_path")
+RUNNING = ("jobs", "scheduler", "checkpoints", "fresh", "resume", "verbose", "json_path")
 # Each of these means something else to another command.
 OWN_TO_A_COMMAND = ("out", "mocks", "rho", "contamination", "amplitude", "format")
 # What the user said of a file or a method is not true of its replacement.

@@ -1,16 +1,19 @@
 """The document for audited weights."""
 
-from dataclasses import astuple
+from dataclasses import replace
+from math import isnan
 from typing import Any
 
 import numpy as np
 
-from darksignal_cli.grading.audit.data_tier import DataEvidence
+from darksignal_cli.grading.audit.data_tier import CONTROL, DataEvidence
 from darksignal_cli.grading.audit.verdict import Audit
 from darksignal_cli.grading.audit.weights_tier import USUAL_RANGE
-from darksignal_cli.reports.controls import closing_notes, control_sections, gate_notes
+from darksignal_cli.reports.controls import SEVERITY, closing_notes, control_sections, gate_notes
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
-from darksignal_cli.reports.plots import draw_by_band, sky_maps, small_panels
+from darksignal_cli.reports.methods import graded_paragraph
+from darksignal_cli.reports.plots import draw_by_band, sky_caption, sky_maps, small_panels
+from darksignal_cli.reports.sky import bounded, sky_figures
 
 TIERS = {1: "weights and templates", 2: "weights, templates and data", 3: "weights, templates, data and corrector"}
 REMAINDERS = {
@@ -20,19 +23,90 @@ REMAINDERS = {
     "unexplained": "The remainder follows none of these templates: a template seems to be missing, or it is noise.",
 }
 TEMPLATES_SHOWN = 12
+STEPS_ON_SCREEN = 2
+FROM_ONE_SKY = (
+    "Estimates from one sky, against the selections that the data allow. PASS needs the interval above the gate."
+)
 
 
 def audit_document(result: Audit) -> Document:
-    sections: list[Section] = [_summary(result), *gate_notes([g for g in result.gates if g.source == "data"])]
+    """The screen has the deciding table and the first steps. Everything else is detail."""
+    steps = Notes("What to do next", result.next_steps[:STEPS_ON_SCREEN])
+    details: list[Section] = [Notes("Other steps", result.next_steps[STEPS_ON_SCREEN:]), _summary(result)]
+    details += gate_notes([gate for gate in result.gates if gate.control == CONTROL])
+    if result.sky:
+        outliers = result.sky.setup.outliers
+        details += sky_figures(result.sky, outliers, "these weights")
     if result.data:
-        sections += _data_sections(result, result.data)
-    sections += _weight_sections(result)
+        details += _data_sections(result, result.data)
+    details += _weight_sections(result)
     if result.controls:
-        sections += control_sections(result.controls)
-    untested, *rest = closing_notes(result)
-    return Document(
-        result.reason, [*sections, untested, Notes("What to do next", result.next_steps), *rest], result.verdict
+        details += control_sections(result.controls)
+    sections = [
+        _deciding_table(result),
+        steps,
+        *(replace(each, detail=True) for each in (*details, *closing_notes(result))),
+    ]
+    return Document(result.reason, sections, result.verdict, methods=_methods(result))
+
+
+def _deciding_table(result: Audit) -> Table:
+    if result.data is None:
+        return _loss_table(result)
+    data, estimates = result.data, {row.band: row for row in result.data.bands}
+    rows = []
+    for band in (row.band for row in result.weights.bands):
+        verdicts = [
+            gate.verdict
+            for gate in result.gates
+            if gate.band and gate.band.low < band.high and band.low < gate.band.high
+        ]
+        row = estimates.get(band)
+        figures = (interval(row.transfer), interval(row.erased), bounded(row.added_power)) if row else ("withheld",) * 3
+        rows.append((band.label, str(max(verdicts, key=SEVERITY.index)), *figures))
+    worst = min((trend for trend in data.trends if not isnan(trend.p_after)), key=lambda t: t.p_after, default=None)
+    caption = (
+        f"Over all scales, p = {_p(data.p_contamination_left)} for trends left in"
+        f"{f' (most in {worst.template})' if worst else ''}, {_p(data.p_own_trend)} for a trend with the weights, "
+        f"and {_p(data.p_overfitted)} for overfitting."
     )
+    return Table("By scale", ["Band", "Gates", "Transfer", "Lost beyond linear", "Added beyond linear"], rows, caption)
+
+
+def _loss_table(result: Audit) -> Table:
+    """A bound of the whole signal or more says nothing, so it is left out, and so is a column of those."""
+    bands = result.weights.bands
+    columns = {
+        "Band": [row.band.label for row in bands],
+        "Expected loss": [interval(row.basis_loss) for row in bands],
+        "A linear fit's loss": [interval(row.forced_loss) for row in bands],
+    }
+    bounds = {
+        "Worst case": [row.whole_bound for row in bands],
+        "Worst case, beyond the smooth part": [row.remainder_bound for row in bands],
+    }
+    shown = {name: [number(b) if b < 1 else "no limit" for b in each] for name, each in bounds.items() if min(each) < 1}
+    caption = "Shares of the signal. The expected loss is that of a least-squares fit as flexible as their smooth part"
+    caption += "." if result.weights.remainder == "negligible" else "; the rest of them may lose more."
+    return Table(
+        "What weights like these erase",
+        [*columns, *shown],
+        list(zip(*(columns | shown).values(), strict=True)),
+        caption,
+    )
+
+
+def _methods(result: Audit) -> str:
+    figures = []
+    if result.data and result.data.bands:
+        kept = ", ".join(f"{interval(row.transfer)} at {row.band.label}" for row in result.data.bands)
+        figures.append(f"We estimate that the weights keep {kept} of the signal (95% intervals).")
+    elif not result.data:
+        lost = ", ".join(f"{interval(row.basis_loss)} at {row.band.label}" for row in result.weights.bands)
+        figures.append(f"A least-squares fit as flexible as their smooth part loses {lost} of the signal.")
+    if result.data:
+        figures.append(f"The p-value for trends left with the templates was {_p(result.data.p_contamination_left)}.")
+    return graded_paragraph(result, f"audited our systematics weights, given the {TIERS[result.tier]},", *figures)
 
 
 def _summary(result: Audit) -> Notes:
@@ -59,24 +133,9 @@ def _summary(result: Audit) -> Notes:
 
 
 def _weight_sections(result: Audit) -> list[Section]:
-    bounds = [
-        (
-            row.band.label,
-            interval(row.forced_loss),
-            interval(row.basis_loss),
-            *map(number, (row.whole_bound, row.remainder_bound, row.remainder_added_power)),
-        )
-        for row in result.weights.bands
-    ]
     drivers = [(d.template, number(d.correlation), f"{d.own_share:.1%}") for d in result.weights.drivers]
     return [
-        Table(
-            "What the weights can have erased",
-            ["Band", "Linear fit loses", "Smooth fit loses", "Bound, whole", "Bound, remainder", "Remainder can add"],
-            bounds,
-            "Shares of the signal. The losses are forced on any least-squares fit. A bound is a worst case, and a "
-            "large one is no evidence of erasure.",
-        ),
+        *([_loss_table(result)] if result.data else []),
         Table(
             "What drives the weights",
             ["Template", "Correlation", "Explained by it alone"],
@@ -84,24 +143,16 @@ def _weight_sections(result: Audit) -> list[Section]:
             f"The strongest {TEMPLATES_SHOWN} of {len(drivers)}." if len(drivers) > TEMPLATES_SHOWN else "",
         ),
         Figure(
-            "Sky maps",
+            "The weights on the sky",
             lambda: sky_maps(result.footprint.geometry, result.maps),
-            "Equal-area views. Grey is outside the footprint.",
+            sky_caption(result.footprint.geometry),
         ),
     ]
 
 
 def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
-    trends, blind = sorted(data.trends, key=lambda trend: trend.p_after)[:TEMPLATES_SHOWN], not data.bands
-    bands = [
-        (
-            row.band.label,
-            interval(row.transfer),
-            interval(row.erased),
-            "{} ({} to {})".format(*(number(each, 2) for each in astuple(row.added_power))),
-        )
-        for row in data.bands
-    ]
+    listed = sorted(data.trends, key=lambda trend: (isnan(trend.p_after), trend.p_after))
+    trends, blind = [trend for trend in listed if not isnan(trend.p_after)][:TEMPLATES_SHOWN], not data.bands
 
     def draw_trends() -> Any:
         figure, panels = small_panels(
@@ -109,7 +160,7 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
         )
         for axes, trend in zip(panels, trends, strict=True):
             deciles = np.arange(1, len(trend.centres) + 1)
-            axes.fill_between(deciles, -trend.error, trend.error, color="0.85", label="Mocks, ±1σ")
+            axes.fill_between(deciles, -trend.error, trend.error, color="0.85", label="Chance, ±1σ")
             axes.plot(deciles, trend.before, "o--", color="0.45", markersize=3, label="Before")
             axes.plot(deciles, trend.after, "o-", markersize=3, label="After")
             axes.set_xticks(deciles[::3], [f"{centre:.3g}" for centre in trend.centres[::3]])
@@ -139,19 +190,19 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
         Table(
             "Trends with the templates",
             ["Template", "p before", "p after"],
-            [(t.template, _p(t.p_before), _p(t.p_after)) for t in trends],
+            [(t.template, _p(t.p_before), _p(t.p_after)) for t in listed],
             joint,
         ),
-        Figure("Density in deciles of each template", draw_trends),
-        Table(
-            "Against the selections that the data allow",
-            ["Band", "Transfer", "Lost beyond linear", "Added beyond linear"],
-            bands,
-            "Estimates from one sky, with 95% intervals. Added power runs from what is proved to what is possible.",
+        *(
+            [Figure("Density in deciles of each template", draw_trends, "Ticks give the template's mean in a decile.")]
+            if trends
+            else []
         ),
-        *([] if blind else [Figure("Transfer by scale", draw_transfer)]),
+        *([] if blind else [Figure("Transfer by scale", draw_transfer, FROM_ONE_SKY)]),
     ]
 
 
 def _p(value: float) -> str:
+    if isnan(value):
+        return "not tested"
     return f"{value:.2g}" if value >= 1e-6 else "< 1e-6"

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from darksignal_cli.reports.document import Document, Figure
+from darksignal_cli.reports.plots import narrow_page
 
 
 def render_html(document: Document, content: Mapping[str, Any]) -> str:
@@ -20,9 +21,12 @@ def render_html(document: Document, content: Mapping[str, Any]) -> str:
     return template.render(document=document, provenance=content.get("provenance"), tested=content.get("tested"))
 
 
-def _png(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.draw().savefig(buffer, format="png", dpi=110)
+def _png(figure: Figure, narrow: bool = False) -> str:
+    buffer, token = io.BytesIO(), narrow_page.set(narrow)
+    try:
+        figure.draw().savefig(buffer, format="png", dpi=130 if narrow else 110)
+    finally:
+        narrow_page.reset(token)
     return base64.b64encode(buffer.getvalue()).decode()
 
 

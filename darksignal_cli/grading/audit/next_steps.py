@@ -1,37 +1,46 @@
 """What to do after an audit: the change that would help, tried first where that is cheap."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from darksignal_cli.core.advice import Advice, Command, Needed, NewFile, correct_then_audit
-from darksignal_cli.core.inputs import WeightMap
+from darksignal_cli.core.advice import Advice, Command, Needed, NewFile
+from darksignal_cli.core.inputs import Inputs, WeightMap
 from darksignal_cli.core.results import Verdict
+from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.data_tier import ERASED
-from darksignal_cli.grading.gates import GateResult
-from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
+from darksignal_cli.grading.diagnosis.diagnose import Diagnosis, Fitted
+from darksignal_cli.grading.diagnosis.dipole_cost import DipoleCost
+from darksignal_cli.grading.diagnosis.remedy import input_changes, remedy_commands, remedy_sentence
+from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, SurveySetup
+from darksignal_cli.grading.tracer.templates import without_templates
 
 if TYPE_CHECKING:
     from darksignal_cli.grading.audit.verdict import Audit, Auditor
 
 # Weights that differ by less than this share of the signal's s.d. would get the same verdict.
 SAME_WEIGHTS = 0.02
-DATA = {"data": Needed("COUNTS")}
+# A trial is a fit and an audit. On more pixels than this, that is left to the user.
+MAX_TRIAL_PIXELS = 250_000
 NOTHING_HELPS = (
     "No mask, region, dropped template or scale cut that DarkSignal can find would help. Look for a template that "
     "traces what is left: the HTML report maps it."
 )
+Scales = dict[str, int]
 
 
-def next_steps(result: "Audit", auditor: "Auditor", weight_map: WeightMap) -> tuple[str, ...]:
-    """The most useful step is first."""
+def next_steps(
+    result: "Audit", auditor: "Auditor", weight_map: WeightMap, again: "Callable[..., Audit] | None" = None
+) -> tuple[str, ...]:
+    """The most useful step is first. `again` audits other inputs with the same options."""
     with one_thread():
-        return tuple(Steps(result, auditor, weight_map))
+        return tuple(Steps(result, auditor, weight_map, again))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,68 +48,91 @@ class Steps:
     result: "Audit"
     auditor: "Auditor"
     weight_map: WeightMap
+    again: "Callable[..., Audit] | None"
 
     def __iter__(self) -> Iterator[str]:
-        result = self.result
-        if result.verdict is Verdict.PASS and result.data:
-            export = Command("transfer", self._method | {"out": NewFile("transfer.fits")})
+        result, has_data = self.result, self.auditor.setup.survey is not None
+        if has_data and result.verdict is Verdict.PASS:
+            export = Command(
+                "transfer",
+                self._method | self._dropping(getattr(result, "left_out", ())) | {"out": NewFile("transfer.fits")},
+            )
             yield Advice("Export the bias that remains.", export)
-        elif result.verdict is Verdict.FAIL and not result.data:
-            yield Advice(f"Make new weights with {DEFAULT_METHOD}.", *self._remake())
-        elif result.data:
+        elif has_data:
             yield from self._remedies()
-        if self.auditor.setup.survey is None:
-            yield Advice("Add the uncorrected data.", Command("audit", DATA))
+        else:
+            if result.verdict is Verdict.FAIL:
+                changes = self._default_method | self._dropping(_with_signal(result))
+                yield Advice(f"Make new weights with {DEFAULT_METHOD}.", *remedy_commands(changes))
+            yield Advice("Add the uncorrected data.", Command("audit", {"data": Needed("COUNTS")}))
         yield from self._missing_templates()
 
     def _remedies(self) -> Iterator[str]:
         result = self.result
-        unsettled = [gate for gate in result.gates if gate.verdict is not Verdict.PASS]
-        steps = [*self._default_weights(), *self._scale_cut(unsettled)]
+        unsettled = {(gate.id, gate.verdict) for gate in result.gates if gate.verdict is not Verdict.PASS}
         if self.auditor.setup.recipe.signal_is_upper_limit:
-            steps.insert(0, Advice("Give the signal's spectrum.", Command("audit", {"cl": Needed("SPECTRUM")})))
-        if result.reproduction is None and {(g.id, g.verdict) for g in unsettled} == {(ERASED, Verdict.INCONCLUSIVE)}:
+            yield Advice("Give the signal's spectrum.", Command("audit", {"cl": Needed("SPECTRUM")}))
+        new, cut = list(self._new_weights()), list(self._scale_cut())
+        if not self._method_named and unsettled == {(ERASED, Verdict.INCONCLUSIVE)}:
             sentence = "Only erasure is undecided, and the corrector that made the weights can settle it."
-            steps.insert(0, Advice(sentence, Command("audit", self._method)))
-        yield from steps or [NOTHING_HELPS] * bool(unsettled)
+            cut.insert(0, Advice(sentence, Command("audit", self._method)))
+        yield from [*new, *cut] or [NOTHING_HELPS] * bool(unsettled)
 
-    def _default_weights(self) -> Iterator[Advice]:
-        """The default corrector's weights are already fitted, and so are the mocks that would judge them."""
-        if self._are_default:
+    def _new_weights(self) -> Iterator[Advice]:
+        """From the default corrector, on inputs with every fault mended."""
+        diagnosis, setup = self._diagnosis, self.auditor.setup
+        assert setup.inputs is not None
+        faults = diagnosis.faults(minor=False)
+        pieces = diagnosis.pieces() if faults else [setup.inputs]
+        # A fault changes the slopes too, so its suspects count only if they are still suspects once it is mended.
+        dropped = () if faults else self._droppable(_with_signal(self.result))
+        if self._are_default and not faults and not dropped:
             return
-        first = replace(self.result.weights, remainder="negligible")
-        gates = self.auditor.second_tier(self._default, first)[1]
-        cut = self._cut([gate for gate in gates if gate.verdict is not Verdict.PASS])
-        if cut is not None:
-            sentence = f"Make new weights with {DEFAULT_METHOD}. Tried here, they pass the data's gates{_within(cut)}."
-            yield Advice(sentence, *self._remake(cut))
-        elif self.result.verdict is Verdict.FAIL and all(gate.verdict is not Verdict.FAIL for gate in gates):
-            sentence = f"Make new weights with {DEFAULT_METHOD}. Tried here, they break no gate, but leave some open."
-            yield Advice(sentence, *self._remake())
+        trials = self._tried(pieces, dropped)
+        if more := self._droppable((*dropped, *(name for trial in trials for name in _with_signal(trial))))[
+            len(dropped) :
+        ]:
+            trials = self._tried(pieces, dropped := (*dropped, *more))
+        cut = _passing_scales(trials) if trials else None
+        if not (faults or dropped) and not self._improves(trials, cut):
+            return
 
-    def _scale_cut(self, unsettled: Sequence[GateResult]) -> Iterator[Advice]:
-        if cut := self._cut(unsettled):
+        step = diagnosis.step
+        regions = [None if "regions" in setup.inputs.read_options else step.regions] if step else []
+        changes = input_changes(bool(faults) and not diagnosis.kept.all(), regions, dropped) | self._default_method
+        found = [*faults, *([f"signal in {', '.join(dropped)}"] if dropped else [])]
+        sentences = [f"Found {'; '.join(found)}."] if found else []
+        sentences.append(remedy_sentence(changes, diagnosis.area_lost, f"make new weights with {DEFAULT_METHOD}"))
+        cost = step and DipoleCost.of(
+            setup.footprint, [np.arange(len(setup.footprint))], diagnosis.region_rows, dropped
+        )
+        sentences += [_outcome(trials, cut), cost.sentence() if cost else ""]
+        yield Advice(" ".join(filter(None, sentences)), *remedy_commands(changes | (cut or {})))
+
+    def _tried(self, pieces: Sequence[Inputs], dropped: Sequence[str]) -> "list[Audit]":
+        """The audit of the default corrector's weights on each piece, or none where that would be slow."""
+        setup, tests = self.auditor.setup, self.auditor.tests * len(pieces)
+        if self.again is None or len(setup.footprint) > MAX_TRIAL_PIXELS:
+            return []
+        trials = []
+        try:
+            for piece in (without_templates(each, dropped) for each in pieces):
+                weights = _default_weights(setup if piece is setup.inputs else replace(setup, source=piece))
+                trials.append(self.again(replace(piece, weight_map=WeightMap("the trial", weights)), tests=tests))
+        except InputError:
+            # A side of a step can be too small for the scales asked for. The user's own run will say so.
+            return []
+        return trials
+
+    def _improves(self, trials: "Sequence[Audit]", cut: Scales | None) -> bool:
+        if self.result.verdict is Verdict.FAIL:
+            return cut is not None or all(trial.verdict is not Verdict.FAIL for trial in trials)
+        return not trials or (cut is not None and cut != _passing_scales([self.result]))
+
+    def _scale_cut(self) -> Iterator[Advice]:
+        if cut := _passing_scales([self.result]):
             sentence = f"These weights pass the gates{_within(cut)}. Cut the other scales, if your analysis can."
             yield Advice(sentence, Command("audit", cut))
-
-    def _cut(self, unsettled: Iterable[GateResult]) -> dict[str, int] | None:
-        """The `lmin` and `lmax` of the widest run of bands that pass. None if no cut would do."""
-        result, bands = self.result, self.auditor.bands
-        barred = {gate.band for gate in unsettled}
-        if not self.auditor.debiased:
-            barred |= {row.band for row in result.weights.bands if row.forced_loss.high > result.limits.max_forced_loss}
-        runs = [list(run) for passes, run in groupby(bands, lambda band: band not in barred) if passes]
-        # A gate with no band holds for every scale.
-        if None in barred or not runs:
-            return None
-        run = max(runs, key=lambda run: run[-1].high / run[0].low)
-        cut = {"lmin": run[0].low} if run[0] != bands[0] else {}
-        return cut | ({"lmax": run[-1].high - 1} if run[-1] != bands[-1] else {})
-
-    def _remake(self, scales: dict[str, int] | None = None, **changes: Any) -> tuple[Command, Command]:
-        named = "method" in self.result.provenance.options
-        make, check = correct_then_audit(DEFAULT_METHOD if named else None, **changes)
-        return make, replace(check, changes={**check.changes, **(scales or {})})
 
     def _missing_templates(self) -> Iterator[str]:
         supplied, remainder = self.result.inputs.templates, self.result.weights.remainder
@@ -111,25 +143,83 @@ class Steps:
         elif remainder == "unclear" and not self._are_default:
             yield "A template may be missing: check that every map in the fit was supplied."
 
+    def _droppable(self, names: Sequence[str]) -> tuple[str, ...]:
+        """A fit needs one template left."""
+        names = tuple(dict.fromkeys(names))
+        return names if set(self.auditor.setup.footprint.template_names) - set(names) else ()
+
+    def _dropping(self, names: Sequence[str]) -> dict[str, list[str]]:
+        return input_changes(False, (), self._droppable(names))
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.auditor.setup, self.result.limits)
+
+    @property
+    def _method_named(self) -> bool:
+        return "method" in self.result.provenance.options
+
+    @property
+    def _default_method(self) -> dict[str, str]:
+        return {"method": DEFAULT_METHOD} if self._method_named else {}
+
     @property
     def _method(self) -> dict[str, str]:
         """The corrector behind the weights, where they show it."""
-        if "method" in self.result.provenance.options:
+        if self._method_named:
             return {}
         linear = self.weight_map.least_squares and self.result.weights.basis == "linear"
         return {"method": DEFAULT_METHOD if self._are_default else "linear" if linear else Needed("NAME")}
 
-    @property
-    def _default(self) -> Any:
-        assert self.auditor.null
-        return self.auditor.null.reference.weights
-
     @cached_property
     def _are_default(self) -> bool:
-        return bool(
-            self.auditor.null and np.std(self.weight_map.values / self._default) < SAME_WEIGHTS * self.auditor.signal_sd
-        )
+        setup = self.auditor.setup
+        if setup.survey is None:
+            return False
+        return bool(np.std(self.weight_map.values / _default_weights(setup)) < SAME_WEIGHTS * self.auditor.signal_sd)
 
 
-def _within(cut: dict[str, int]) -> str:
+def _default_weights(setup: SurveySetup) -> Array:
+    weights = Fitted(setup).correction.weights
+    assert weights is not None
+    return weights
+
+
+def _with_signal(result: "Audit") -> tuple[str, ...]:
+    tracer, slopes = getattr(result, "tracer", None), getattr(result, "slopes", None)
+    return (*(tracer.holding if tracer else ()), *(slopes.suspects if slopes else ()), *getattr(result, "left_out", ()))
+
+
+def _passing_scales(results: "Sequence[Audit]") -> Scales | None:
+    """The `lmin` and `lmax` of the widest run of scales on which every gate holds. None if no cut would do."""
+    if all(result.verdict is Verdict.PASS for result in results):
+        return {}
+    barred = [gate.band for result in results for gate in result.gates if gate.verdict is not Verdict.PASS]
+    for result in (each for each in results if each.verdict is not Verdict.PASS):
+        tracer = getattr(result, "tracer", None)
+        barred += tracer.untested if tracer and not result.data else ()
+        if not result.provenance.options["debiased"]:
+            barred += [row.band for row in result.weights.bands if row.forced_loss.high > result.limits.max_forced_loss]
+    # A gate with no band holds for every scale.
+    if None in barred or not barred:
+        return None
+    bands = [row.band for row in results[0].weights.bands]
+    scales = range(bands[0].low, bands[-1].high)
+    is_open = groupby(scales, lambda scale: not any(band and band.low <= scale < band.high for band in barred))
+    runs = [list(run) for passes, run in is_open if passes]
+    if not (run := max(runs, key=lambda run: run[-1] / run[0], default=None)):
+        return None
+    return ({"lmin": run[0]} if run[0] != scales[0] else {}) | ({"lmax": run[-1]} if run[-1] != scales[-1] else {})
+
+
+def _outcome(trials: "Sequence[Audit]", cut: Scales | None) -> str:
+    if not trials:
+        return ""
+    if cut is not None:
+        return f"Tried here, they pass{_within(cut)}."
+    verdict = "still FAIL" if any(trial.verdict is Verdict.FAIL for trial in trials) else "are INCONCLUSIVE"
+    return f"Tried here, they {verdict}, so more will be needed."
+
+
+def _within(cut: Scales) -> str:
     return f" with {' and '.join(f'`{name}={value}`' for name, value in cut.items())}" if cut else ""

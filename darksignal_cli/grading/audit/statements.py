@@ -1,15 +1,12 @@
 """What an audit tested, left untested and assumed, and what to run next."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
 
-from darksignal_cli.core.results import Verdict
 from darksignal_cli.grading.audit.data_tier import DataEvidence
 from darksignal_cli.grading.audit.weights_tier import WeightEvidence
 from darksignal_cli.grading.controls.verdict import DEBIASED, OTHER_GATES, SCOPE, Controls, sky_sentence
-from darksignal_cli.grading.gates import GateResult, Gates
+from darksignal_cli.grading.gates import Gates
 from darksignal_cli.grading.survey_setup import SurveySetup
 
 NEGLIGIBLE_SD = 1e-5
@@ -24,7 +21,7 @@ class Statements:
     graded: Controls | None
     declared: bool
     debiased: bool
-    missing_templates: Sequence[str]
+    missing_templates: Sequence[str] = ()
 
     def tested(self) -> tuple[str, ...]:
         lines = ["That the weights are valid, and the most that they can have erased."]
@@ -40,9 +37,9 @@ class Statements:
     def not_tested(self, some_scales: bool) -> tuple[str, ...]:
         lines = []
         if not self.data:
-            lines.append("Whether contamination is left in the map, and what was in fact erased. Add: --data COUNTS")
+            lines.append("Whether contamination is left in the map, and what was in fact erased. That needs `data`.")
         if not self.graded:
-            lines.append("The transfer itself, which only the corrector can give. Add: --data COUNTS --method NAME")
+            lines.append("The transfer itself, which only the corrector can give. That needs `method`.")
         if self.data and not self.graded:
             erasure, added = self.limits.max_unproved_deficit, self.limits.max_unproved_added_power
             lines.append(f"Erasure below {erasure:g}, and added power below {added:g} of the signal's.")
@@ -55,7 +52,7 @@ class Statements:
                 f"The weights' variation within the pixels audited: a variance of {self.weights.lost_variance:.2g}."
             )
         if some_scales:
-            lines.append("Scales outside --lmin and --lmax.")
+            lines.append("Scales outside `lmin` and `lmax`.")
         return (*lines, "Contamination that no template traces.", SCOPE)
 
     def assumptions(self, signal_sd: float, sd_to_pass: float) -> tuple[str, ...]:
@@ -67,7 +64,7 @@ class Statements:
             source = (
                 ""
                 if stated
-                else " This is the low end of the range taken, 0.1 to 10 times that power; set yours with --cl."
+                else " This is the low end of the range taken, 0.1 to 10 times that power; set yours with `spectrum`."
             )
             lines.append(
                 f"The signal has an s.d. of {signal_sd:.3g} a pixel, and power {setup.recipe.spectrum.origin}.{source}"
@@ -84,33 +81,3 @@ class Statements:
         if self.limits != Gates():
             lines.append(OTHER_GATES)
         return tuple(dict.fromkeys([*lines, *(self.graded.assumptions if self.graded else ())]))
-
-    def next_steps(self, verdict: Verdict, gates: Sequence[GateResult]) -> tuple[str, ...]:
-        steps = []
-        if self.missing_templates:
-            steps.append(f"Supply the templates that the file's header lists: {', '.join(self.missing_templates)}.")
-        elif self.weights.remainder == "unexplained":
-            steps.append("A template seems to be missing: supply every map that the weights were fitted to.")
-        elif self.weights.remainder == "unclear":
-            steps.append("A template may be missing: check that every map in the fit was supplied.")
-        data, maps = self._paths("data", "COUNTS"), f"--templates {self._paths('template', 'FILE')}"
-        if not self.data:
-            steps.append("Add the uncorrected data: run the same darksignal audit command with --data COUNTS")
-        elif not self.graded:
-            steps.append("Add the corrector: run the same darksignal audit command with --method NAME")
-        # A gate with no band holds for every scale, so no cut would settle it.
-        reach = max((g.band.high if g.band else inf for g in gates if g.verdict is not Verdict.PASS), default=inf)
-        if verdict is Verdict.INCONCLUSIVE and reach < self.setup.footprint.geometry.max_scale:
-            steps.append(f"Only the largest scales are undecided. If your analysis leaves them out, add --lmin {reach}")
-        if verdict is Verdict.FAIL:
-            steps.append(f"Make new weights: darksignal correct {data} {maps} --out weights.fits")
-        if verdict is Verdict.PASS:
-            steps.append(
-                f"Export the bias that remains: darksignal transfer {data} {maps} --method NAME --out transfer.fits"
-            )
-        return tuple(steps)
-
-    def _paths(self, role: str, placeholder: str) -> str:
-        files = self.setup.inputs.files if self.setup.inputs else ()
-        paths = [shlex.quote(str(file.path)) for file in files if file.role == role]
-        return paths[0] if len(paths) == 1 else placeholder

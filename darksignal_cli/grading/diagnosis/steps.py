@@ -1,7 +1,8 @@
 """A step in density across a line on the sky, told apart from a dipole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,14 @@ class Step:
     significant: bool
     regions: str | None
     """The value of the option `regions` that divides the sky there, if there is one."""
-    side: Flags = field(metadata=NOT_IN_JSON, repr=False)
+    above: Mapping[str | None, float] = field(metadata=NOT_IN_JSON)
+    """The latitude that the side named lies above, in each frame that bounds it."""
+
+    def side_of(self, geometry: Any) -> Flags:
+        return _side({frame: _latitudes(geometry, frame) for frame in self.above}, self.above)
+
+    def phrase(self) -> str:
+        return f"a step of {self.size:+.1%} in {self.where}"
 
 
 def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[Step, ...]:
@@ -54,7 +62,9 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
     span = Span.of(np.column_stack([footprint.templates, geometry.positions]), footprint.coverage)
     residual = span.centre(contrast) - span.project(contrast)
     found = []
-    for where, regions, side, named in _candidates(geometry, span, residual):
+    latitudes = {frame: _latitudes(geometry, frame) for frame in (("G", "C", "E") if geometry.frame else (None,))}
+    for where, regions, above, named in _candidates(latitudes, span, residual):
+        side = _side(latitudes, above)
         untraced = span.centre(1.0 * side) - span.project(1.0 * side)
         share, variance = span.coverage @ side, span.variance(untraced)
         if min(share, 1 - share) < MIN_SIDE or variance < MIN_UNTRACED * share * (1 - share):
@@ -66,37 +76,42 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
         significant = abs(size) > error * (NAMED_SIGMAS if named else SEARCHED_SIGMAS)
         if named or significant:
             rank = significant, size**2 * variance * (NAMED_PREFERENCE if named else 1)
-            found.append((rank, where, size, error, regions, side))
+            found.append((rank, where, size, error, regions, above))
     found.sort(key=lambda each: each[0], reverse=True)
     return tuple(
-        Step(where, size, error, rank[0] and not place, regions, side)
-        for place, (rank, where, size, error, regions, side) in enumerate(found)
+        Step(where, size, error, rank[0] and not place, regions, above)
+        for place, (rank, where, size, error, regions, above) in enumerate(found)
     )
 
 
-def _candidates(geometry: Sphere, span: Span, residual: Array) -> Iterator[tuple[str, str | None, Flags, bool]]:
-    """Each line's description, its value of `regions`, its northern side, and whether it was named in advance."""
-    frames = ("G", "C", "E") if geometry.frame else (None,)
-    latitudes = {
-        frame: np.degrees(np.arcsin(rotated(geometry.positions, geometry.frame, frame)[:, 2].clip(-1, 1)))
-        for frame in frames
-    }
-    if geometry.frame:
-        yield "the northern Galactic cap", "caps", latitudes["G"] > 0, True
-        yield "DESI's northern imaging", "desi", (latitudes["G"] > 0) & (latitudes["C"] > DESI_NORTH), True
+def _latitudes(geometry: Sphere, frame: str | None) -> Array:
+    return np.degrees(np.arcsin(rotated(geometry.positions, geometry.frame, frame)[:, 2].clip(-1, 1)))
+
+
+def _side(latitudes: Mapping[str | None, Array], above: Mapping[str | None, float]) -> Flags:
+    return np.all([latitudes[frame] > cut for frame, cut in above.items()], axis=0)
+
+
+def _candidates(
+    latitudes: Mapping[str | None, Array], span: Span, residual: Array
+) -> Iterator[tuple[str, str | None, dict[str | None, float], bool]]:
+    """Each line's description, its value of `regions`, its latitudes, and whether it was named in advance."""
+    if "G" in latitudes:
+        yield "the northern Galactic cap", "caps", {"G": 0}, True
+        yield "DESI's northern imaging", "desi", {"G": 0, "C": DESI_NORTH}, True
     for frame, latitude in latitudes.items():
         if frame != "G":
-            yield f"{LATITUDES[frame]} above 0°", None, latitude > 0, True
+            yield f"the sky above {LATITUDES[frame]} 0°", None, {frame: 0}, True
         cut = _best_cut(latitude, span, residual)
-        yield f"{LATITUDES[frame]} above {cut:g}°", None, latitude >= cut, False
+        yield f"the sky above {LATITUDES[frame]} {cut:g}°", None, {frame: cut}, False
 
 
 def _best_cut(latitude: Array, span: Span, residual: Array) -> float:
     """The latitude of the step that explains most: (Σ W·s·r)² over the variance of s outside the span."""
-    strips, count = ((latitude + 90) / SEARCH_DEGREES).astype(int), int(180 / SEARCH_DEGREES) + 1
+    strips, count = np.ceil((latitude + 90) / SEARCH_DEGREES).astype(int), int(180 / SEARCH_DEGREES) + 1
     share, overlap, *traced = (
         np.cumsum(np.bincount(strips, span.coverage * each, count)) for each in (1.0, residual, *span.basis.T)
     )
     variance = share * (1 - share) - np.sum(np.square(traced), axis=0)
     usable = (np.minimum(share, 1 - share) >= MIN_SIDE) & (variance > MIN_UNTRACED * share * (1 - share))
-    return (int(np.argmax(usable * overlap**2 / np.where(usable, variance, 1))) + 1) * SEARCH_DEGREES - 90
+    return int(np.argmax(usable * overlap**2 / np.where(usable, variance, 1))) * SEARCH_DEGREES - 90

@@ -38,6 +38,10 @@ class Tail:
     sigmas: float
     rows: Flags = field(metadata=NOT_IN_JSON, repr=False)
 
+    def phrase(self) -> str:
+        fault = "patchy" if self.scatter > MIN_SCATTER else f"off by {self.offset:+.1%}"
+        return f"{self.template} {self.side} {self.cut:.4g}, where the corrected density is {fault}"
+
 
 def find_tails(footprint: Footprint, contrast: Array, chance: Chance, kept: Flags) -> tuple[Tail, ...]:
     """The worst tail among the `kept` pixels, then the worst of the rest: templates share their extremes."""

@@ -1,0 +1,1 @@
+"""Whether a survey's map and templates are fit to use."""
