@@ -47,7 +47,7 @@ def faulty_survey(seed, *faults, nside=32, step=("G", 0, 0.12), dipole=0.0, tail
     selection = np.exp(slopes @ [templates[name] for name in ("DUST", "STARS", "DEPTH")]) * (1 + dipole * z)
     spoilt = np.zeros(len(z), bool)
     if "signal" in faults:
-        templates["SOURCES"] = templates["SOURCES"] + rng.uniform(0.4, 0.8) * structure
+        templates["SOURCES"] += rng.uniform(0.12, 0.3) * structure + 0.3 * rng.standard_normal(len(z))
     if "step" in faults:
         frame, latitude, size = step
         height = z if frame == "G" else hp.Rotator(coord=["G", frame])(np.array([x, y, z]))[2]

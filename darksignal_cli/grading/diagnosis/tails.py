@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,7 +16,7 @@ from darksignal_cli.grading.diagnosis.chance import Chance
 # The shares of the pixels at which a tail may be cut. A fault in more than the last is no tail.
 CUTS = np.array([0.0025, 0.005, 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.11])
 MIN_PIXELS = 20
-# With 30 templates there are a thousand tests, which chance then passes in under 1% of skies.
+# Ten templates give some hundreds of independent tests, which chance then passes in under 1% of skies.
 SIGMAS = 4.5
 # Once a tail is bad, the cut moves inwards while the next shell looks bad too.
 SHELL_SIGMAS = 2.0
@@ -32,14 +33,14 @@ class Tail:
     """"above" or "below" the `cut`."""
     cut: float
     offset: float
-    """The mean contrast there, less the rest's."""
+    """The contrast in its worst shells, less the rest's."""
     scatter: float
     """The variance there, over the rest's, each in units of what is expected."""
     sigmas: float
     rows: Flags = field(metadata=NOT_IN_JSON, repr=False)
 
     def phrase(self) -> str:
-        fault = "patchy" if self.scatter > MIN_SCATTER else f"off by {self.offset:+.1%}"
+        fault = "patchy" if self.scatter > MIN_SCATTER else f"off by up to {self.offset:+.1%}"
         return f"{self.template} {self.side} {self.cut:.4g}, where the corrected density is {fault}"
 
 
@@ -77,23 +78,28 @@ def _bad_tail(
     sums, powers, covariance = members @ centred, np.bincount(shell, squares) / bulk.mean(), chance.covariance(members)
     signal_share = chance.signal_variance * float(np.mean(scale**2))
 
+    # Each shell's mean, less the bulk's. Neighbouring shells share their signal, so a jump between them stands out.
+    against_bulk = np.column_stack([np.diag(1 / levels[:-1]), np.full(len(cuts), -1 / levels[-1])])
+    precision = np.linalg.inv(against_bulk @ covariance @ against_bulk.T * max(bulk.mean(), 1))
+
     def test(start: int, stop: int) -> tuple[float, float, float]:
         """The offset, scatter and significance of the shells from `start` to before `stop`."""
         inside = 1.0 * (np.arange(len(pixels)) >= start) * (np.arange(len(pixels)) < stop)
-        count, level = inside @ pixels, inside @ levels
-        against_bulk = np.r_[inside[:-1] / level, -1 / levels[-1]]
-        offset, scatter = inside @ sums / level, inside @ powers / count
-        error = np.sqrt(against_bulk @ covariance @ against_bulk * max(bulk.mean(), 1))
+        count, pull = inside @ pixels, precision @ inside[:-1]
+        offset, scatter = pull @ against_bulk @ sums / (pull @ inside[:-1]), inside @ powers / count
+        shifted = abs(offset) * np.sqrt(pull @ inside[:-1])
         # Var Σz² goes as Σρ², and no two pixels' correlation ρ is above the signal's share of the variance.
         alike = count + signal_share * max(inside @ covariance @ inside - count, 0)
         freedom = count**2 / alike * min(2 * bulk.mean() ** 2 / bulk.var(), 1)
         patchy = -ndtri(max(chdtrc(freedom, freedom * scatter), 1e-300))
-        return offset, scatter, max(abs(offset) / error * (abs(offset) > MIN_OFFSET), patchy * (scatter > MIN_SCATTER))
+        return offset, scatter, max(shifted * (abs(offset) > MIN_OFFSET), patchy * (scatter > MIN_SCATTER))
 
-    stop = 1 + int(np.argmax([test(0, stop)[2] for stop in range(1, len(pixels))]))
-    if (sigmas := test(0, stop)[2]) < SIGMAS:
+    # A smooth fit to a cliff leaves a dip on one side of it and a bump on the other, so any run of shells may be bad.
+    start, stop = max(combinations(range(len(pixels)), 2), key=lambda run: test(*run)[2])
+    offset, scatter, sigmas = test(start, stop)
+    if sigmas < SIGMAS:
         return
     while stop < len(cuts) and test(stop, stop + 1)[2] > SHELL_SIGMAS:
         stop += 1
     name, side = footprint.template_names[column], "above" if sign > 0 else "below"
-    yield Tail(name, side, float(sign * cuts[stop - 1]), *test(0, stop)[:2], sigmas, values > cuts[stop - 1])
+    yield Tail(name, side, float(sign * cuts[stop - 1]), offset, scatter, sigmas, values > cuts[stop - 1])
