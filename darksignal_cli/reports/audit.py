@@ -9,7 +9,7 @@ import numpy as np
 from darksignal_cli.grading.audit.data_tier import CONTROL, DataEvidence
 from darksignal_cli.grading.audit.verdict import Audit
 from darksignal_cli.grading.audit.weights_tier import USUAL_RANGE
-from darksignal_cli.reports.controls import SEVERITY, closing_notes, control_sections, gate_notes
+from darksignal_cli.reports.controls import closing_notes, control_sections, gate_notes
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
 from darksignal_cli.reports.methods import graded_paragraph
 from darksignal_cli.reports.plots import draw_by_band, sky_caption, sky_maps, small_panels
@@ -35,8 +35,7 @@ def audit_document(result: Audit) -> Document:
     details: list[Section] = [Notes("Other steps", result.next_steps[STEPS_ON_SCREEN:]), _summary(result)]
     details += gate_notes([gate for gate in result.gates if gate.control == CONTROL])
     if result.sky:
-        outliers = result.sky.setup.outliers
-        details += sky_figures(result.sky, outliers, "these weights")
+        details += sky_figures(result.sky, result.outliers, "these weights")
     if result.data:
         details += _data_sections(result, result.data)
     details += _weight_sections(result)
@@ -55,22 +54,19 @@ def _deciding_table(result: Audit) -> Table:
         return _loss_table(result)
     data, estimates = result.data, {row.band: row for row in result.data.bands}
     rows = []
-    for band in (row.band for row in result.weights.bands):
-        verdicts = [
-            gate.verdict
-            for gate in result.gates
-            if gate.band and gate.band.low < band.high and band.low < gate.band.high
-        ]
+    for band, verdict in ((each.band, each.verdict) for each in result.bands):
         row = estimates.get(band)
         figures = (interval(row.transfer), interval(row.erased), bounded(row.added_power)) if row else ("withheld",) * 3
-        rows.append((band.label, str(max(verdicts, key=SEVERITY.index)), *figures))
+        rows.append((band.label, str(verdict), *figures))
     worst = min((trend for trend in data.trends if not isnan(trend.p_after)), key=lambda t: t.p_after, default=None)
     caption = (
         f"Over all scales, p = {_p(data.p_contamination_left)} for trends left in"
         f"{f' (most in {worst.template})' if worst else ''}, {_p(data.p_own_trend)} for a trend with the weights, "
         f"and {_p(data.p_overfitted)} for overfitting."
     )
-    return Table("By scale", ["Band", "Gates", "Transfer", "Lost beyond linear", "Added beyond linear"], rows, caption)
+    return Table(
+        "By scale", ["Band", "Verdict", "Transfer", "Lost beyond linear", "Added beyond linear"], rows, caption
+    )
 
 
 def _loss_table(result: Audit) -> Table:
@@ -78,6 +74,7 @@ def _loss_table(result: Audit) -> Table:
     bands = result.weights.bands
     columns = {
         "Band": [row.band.label for row in bands],
+        "Verdict": [str(row.verdict) for row in result.bands],
         "Expected loss": [interval(row.basis_loss) for row in bands],
         "A linear fit's loss": [interval(row.forced_loss) for row in bands],
     }
@@ -86,6 +83,8 @@ def _loss_table(result: Audit) -> Table:
         "Worst case, beyond the smooth part": [row.remainder_bound for row in bands],
     }
     shown = {name: [number(b) if b < 1 else "no limit" for b in each] for name, each in bounds.items() if min(each) < 1}
+    if result.data:
+        del columns["Verdict"]
     caption = "Shares of the signal. The expected loss is that of a least-squares fit as flexible as their smooth part"
     caption += "." if result.weights.remainder == "negligible" else "; the rest of them may lose more."
     return Table(

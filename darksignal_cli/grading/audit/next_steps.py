@@ -160,8 +160,8 @@ class Steps:
         return "method" in self.result.provenance.options
 
     @property
-    def _default_method(self) -> dict[str, str]:
-        return {"method": DEFAULT_METHOD} if self._method_named else {}
+    def _default_method(self) -> dict[str, None]:
+        return {"method": None} if self._method_named else {}
 
     @property
     def _method(self) -> dict[str, str]:
@@ -191,21 +191,10 @@ def _with_signal(result: "Audit") -> tuple[str, ...]:
 
 
 def _passing_scales(results: "Sequence[Audit]") -> Scales | None:
-    """The `lmin` and `lmax` of the widest run of scales on which every gate holds. None if no cut would do."""
-    if all(result.verdict is Verdict.PASS for result in results):
-        return {}
-    barred = [gate.band for result in results for gate in result.gates if gate.verdict is not Verdict.PASS]
-    for result in (each for each in results if each.verdict is not Verdict.PASS):
-        tracer = getattr(result, "tracer", None)
-        barred += tracer.untested if tracer and not result.data else ()
-        if not result.provenance.options["debiased"]:
-            barred += [row.band for row in result.weights.bands if row.forced_loss.high > result.limits.max_forced_loss]
-    # A gate with no band holds for every scale.
-    if None in barred or not barred:
-        return None
-    bands = [row.band for row in results[0].weights.bands]
-    scales = range(bands[0].low, bands[-1].high)
-    is_open = groupby(scales, lambda scale: not any(band and band.low <= scale < band.high for band in barred))
+    """The `lmin` and `lmax` of the widest run of scales that pass in every result. None if there is none."""
+    barred = [row.band for result in results for row in result.bands if row.verdict is not Verdict.PASS]
+    scales = range(results[0].bands[0].band.low, results[0].bands[-1].band.high)
+    is_open = groupby(scales, lambda scale: not any(band.low <= scale < band.high for band in barred))
     runs = [list(run) for passes, run in is_open if passes]
     if not (run := max(runs, key=lambda run: run[-1] / run[0], default=None)):
         return None

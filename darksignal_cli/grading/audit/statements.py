@@ -1,4 +1,4 @@
-"""What an audit tested, left untested and assumed, and what to run next."""
+"""What an audit tested, left untested and assumed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from darksignal_cli.grading.gates import Gates
 from darksignal_cli.grading.survey_setup import SurveySetup
 
 NEGLIGIBLE_SD = 1e-5
+MULTIPOLES = "For a catalogue with redshifts, transfer and impact cover P(k) with `statistic=pk`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Statements:
             )
         if some_scales:
             lines.append("Scales outside `lmin` and `lmax`.")
-        return (*lines, "Contamination that no template traces.", SCOPE)
+        return (*lines, "Contamination that no template traces.", f"{SCOPE} {MULTIPOLES}")
 
     def assumptions(self, signal_sd: float, sd_to_pass: float) -> tuple[str, ...]:
         setup, lines = self.setup, []

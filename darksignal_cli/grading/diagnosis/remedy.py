@@ -15,7 +15,8 @@ def remedy_commands(changes: Mapping[str, Any], mask_file: str | None = None) ->
     """Make weights with these `changes` and audit them, after writing the mask unless `mask_file` already holds it."""
     if mask_file:
         changes = {name: mask_file if value is ADVISED_MASK else value for name, value in changes.items()}
-    make, check = correct_then_audit(**{name: value for name, value in changes.items() if name not in SCALES})
+    make, check = correct_then_audit()
+    make = replace(make, changes={**make.changes, **{k: v for k, v in changes.items() if k not in SCALES}})
     write = [Command("vet", {"out_mask": ADVISED_MASK})] * any(value is ADVISED_MASK for value in changes.values())
     return *write, make, replace(check, changes={**check.changes, **changes})
 
