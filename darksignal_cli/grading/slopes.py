@@ -11,6 +11,7 @@ from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.smoothing import template_noise
 from darksignal_cli.mocks.spectrum_fit import fit_spectrum
+from darksignal_cli.statistics.outliers import screened
 from darksignal_cli.statistics.scale_slopes import NormalEquations, ScaleFit, octave_bands
 
 # The chance that any clean template is found significant, shared among them all.
@@ -69,6 +70,7 @@ def examine_slopes(survey: Survey, tests: int = 1) -> SlopeEvidence:
     if len(bands) < 2 or not names:
         return SlopeEvidence(bands, (), 0.0)
     with one_thread():
+        survey = screened(survey)
         spectrum = fit_spectrum(survey, survey.density and 1 / survey.density).spectrum
         noise = template_noise(survey.footprint)
         equations = NormalEquations.of(survey, bands, spectrum.at(geometry.mode_scales)).with_needed_curves()
@@ -87,7 +89,7 @@ def _search(fit: ScaleFit, limit: float) -> tuple[Array, Array, Array]:
     holding: list[tuple[int, int]] = []
     while len(rest := np.flatnonzero(~suspect)):
         # Axes (reach, template).
-        fits = [[fit.best([*holding, (reach, j)]) for j in rest] for reach in range(fit.reaches)]
+        fits = [[fit.best([*holding, (reach, int(j))]) for j in rest] for reach in range(fit.reaches)]
         gains = np.maximum(fit.best(holding)[0] - np.array([[chi2 for chi2, _ in row] for row in fits]), 0)
         implied = np.array([[gammas[-1] for _, gammas in row] for row in fits]) * fit.steady_slopes[rest]
         chances = np.minimum(chdtrc(1, gains) / np.r_[1, [COARSE_SHARE] * (fit.reaches - 1)][:, None], 1)

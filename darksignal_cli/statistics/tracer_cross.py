@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from darksignal_cli.geometry.bands import Band, band_means, band_slices, merged_bands, weighted_modes
 from darksignal_cli.geometry.base import Array, Geometry
@@ -62,8 +63,23 @@ class TracerCross:
 
     def scatter(self, modes: Array) -> Array:
         """G, with axes (band, mode), such that chance gives X_a(x) and X_b(y) the covariance G(x)_a · G(y)_b."""
-        in_bands = self.geometry.maps_from(self._by_band(modes))
-        return self.modes(in_bands * self._local_amplitude) * np.sqrt(self.tracer_power)
+        in_bands = self.geometry.maps_from(self._by_band(modes)) * self._local_amplitude
+        again = self.modes(in_bands)
+        # The mask spreads a little past the last scale analysed. Parseval's theorem says how much.
+        centred = in_bands - np.average(in_bands, 1, self.mask)[:, None]
+        whole = np.average(centred**2, 1, self.mask**2) * self.geometry.pixel_area * len(self.mask)
+        beyond = np.maximum(whole / self.geometry.sky_fraction - np.sum(again**2, axis=1), 0) * self.tracer_power[-1]
+        return again * np.sqrt(self.tracer_power * (1 + beyond / (again**2 @ self.tracer_power + 1e-300))[:, None])
+
+    def degrees_of_freedom(self, scatter: Array) -> float:
+        """Of the variance |scatter|², which rests on the measured C_ℓ of the multipoles that it draws on.
+
+        It is (Σ V_ℓ)² / Σ V_ℓ²/ν_ℓ, for ν_ℓ modes seen at each ℓ (Satterthwaite 1946).
+        """
+        ell = self.geometry.mode_scales.astype(int)
+        shares = np.bincount(ell, scatter**2) / (scatter @ scatter + 1e-300)
+        seen = np.bincount(ell) * self.geometry.sky_fraction
+        return max(1 / (np.sum(shares**2 / seen) + 1e-12), SMOOTHING_MODES)
 
     @cached_property
     def tracer_power(self) -> Array:
@@ -106,16 +122,19 @@ class Ratio:
     numerator: float
     denominator: float
     covariance: Array
+    degrees_of_freedom: float
 
     @property
     def value(self) -> float:
         return self.numerator / self.denominator if self.denominator else np.nan
 
-    def limits(self, sigmas: float) -> tuple[float, float]:
-        """The e for which N − e·D is within `sigmas` of zero (Fieller 1954); unbounded unless D is that far from zero.
+    def limits(self, error: float) -> tuple[float, float]:
+        """The e for which N − e·D is consistent with zero (Fieller 1954), with this chance of error on each side.
 
-        Unlike a propagated error, this stays exact where D is noisy, or shares its noise with N.
+        Unlike a propagated error, it holds where D is noisy, or shares its noise with N. It is unbounded where D itself
+        is consistent with zero.
         """
+        sigmas = stdtrit(self.degrees_of_freedom, error)
         pair = np.array([self.numerator, self.denominator])
         (c, b), (_, a) = np.outer(pair, pair) - sigmas**2 * self.covariance
         if a <= 0:

@@ -8,9 +8,11 @@ from typer import Argument, Option
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
 from darksignal_cli.cli.parts import PartOptions
-from darksignal_cli.cli.read_options import ReadOptions
+from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
+from darksignal_cli.cli.tracer_options import AuditTracerOptions
 from darksignal_cli.cli.world_options import SkyOptions, choose_source
+from darksignal_cli.errors import InputError
 
 
 def audit(
@@ -28,7 +30,8 @@ def audit(
             help="Declare an unaltered least-squares fit to this sample, with every candidate template supplied.",
         ),
     ] = False,
-    read: ReadOptions,
+    read: InputOptions,
+    tracing: AuditTracerOptions,
     parts: PartOptions,
     method: MethodOptions,
     gates: GateOptions,
@@ -37,18 +40,22 @@ def audit(
     reporting: VerdictOptions,
     run: RunOptions,
 ) -> None:
-    """Grade fixed weights on the evidence given: --templates, --data, --method."""
+    """Grade fixed weights on the evidence given: templates, data, a tracer and the method."""
     from darksignal_cli.reports.audit import audit_document
 
     with session(run, reporting=reporting) as running:
         chosen = method.build_if_named()
+        tracer, read = tracing.load(read)
         samples = parts.load(read, data, weights=weights, kind=kind, data_column=data_column)
         inputs = samples.first
-        running.protect(inputs, sky.cl, gates.gates)
+        if tracing.tracer_cross_cl and len(samples.bins) > 1:
+            raise InputError("Each bin has a cross-spectrum of its own: audit them one at a time, or give --data.")
+        running.protect(inputs, sky.cl, gates.gates, *(file.path for file in (tracer.files if tracer else ())))
         result = samples.grade(
             ds.audit,
             inputs,
             chosen,
+            tracer=tracer,
             fitted_on_these_templates=fitted_on_these_templates,
             **gates.settings(),
             blind=blind,

@@ -108,3 +108,14 @@ def from_method(so_far: Finding, data_gates: Sequence[GateResult], label: str, g
     return Finding(
         Verdict.PASS, f"{label} reproduces the weights and passes the controls, and no trend is left in the data."
     )
+
+
+def from_method_without_data(so_far: Finding, label: str, graded: Controls) -> Finding:
+    """Nothing shows that the method made these weights, so its controls can fail them, and cannot pass them."""
+    if so_far.verdict is Verdict.FAIL or (so_far.verdict is Verdict.PASS and graded.verdict is Verdict.PASS):
+        return so_far
+    if graded.verdict is not Verdict.PASS:
+        found = from_method(so_far, (), label, graded)
+        return Finding(found.verdict, f"on mocks that take these weights as their selection, {found.reason}")
+    passes = f"{label} passes the controls, but only the data can show that it made these weights"
+    return Finding(so_far.verdict, f"{passes}; {so_far.reason}")

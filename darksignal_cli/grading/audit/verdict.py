@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import Runner, one_thread
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.audit import findings, statements
-from darksignal_cli.grading.audit.blind import hide_data, hide_gates, hide_weights
+from darksignal_cli.grading.audit import findings, signal_findings, statements
+from darksignal_cli.grading.audit.blind import hide_data, hide_gates, hide_slopes, hide_tracer, hide_weights
 from darksignal_cli.grading.audit.data_tier import ERASED, DataEvidence, examine_data
 from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.audit.findings import Finding
 from darksignal_cli.grading.audit.next_steps import next_steps
+from darksignal_cli.grading.audit.real_signal import RealSignal
 from darksignal_cli.grading.audit.reproduction import Reproduction, reproduce
 from darksignal_cli.grading.audit.weights_tier import Risk, WeightEvidence, examine_weights, rate_risk
 from darksignal_cli.grading.band_verdicts import BandVerdict, band_verdicts
@@ -28,12 +30,17 @@ from darksignal_cli.grading.diagnosis.view import SkyView
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.grading.options import DEFAULT_MOCKS, GradingOptions
 from darksignal_cli.grading.resemblance import Resemblance
+from darksignal_cli.grading.slopes import SlopeEvidence
 from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.grading.tracer.evidence import TracerEvidence
+from darksignal_cli.io.tracer import Tracer
 from darksignal_cli.methods.method import MethodLike, as_method
 from darksignal_cli.mocks.matched_recipe import Assumptions
 
 # With neither data nor a spectrum, the bound assumes this share of the default spectrum.
 LOW_END = 0.1
+# And a cross-spectrum is checked against this many times the default.
+HIGH_END = 10.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,11 @@ class Audit(Graded):
     controls: Controls | None
     footprint: Footprint = field(metadata=NOT_IN_JSON, repr=False)
     maps: dict[str, Array] = field(metadata=NOT_IN_JSON, repr=False)
+    tracer: TracerEvidence | None = field(default=None, kw_only=True)
+    slopes: SlopeEvidence | None = field(default=None, kw_only=True)
+    """With data and no tracer."""
+    left_out: tuple[str, ...] = field(default=(), kw_only=True)
+    """Templates that hold signal, or may, and that the weights do not follow. The other tests ignore them."""
     sky: SkyView | None = field(default=None, metadata=NOT_IN_JSON, repr=False, kw_only=True)
 
 
@@ -68,9 +80,12 @@ class Auditor:
 
     @property
     def spectrum(self) -> Spectrum:
+        return self._spectrum_or(LOW_END)
+
+    def _spectrum_or(self, share_of_default: float) -> Spectrum:
         setup = self.setup
         known = setup.survey is not None or setup.assumed.spectrum or setup.assumed.signal_sd
-        return setup.recipe.spectrum.scaled(1.0 if known else LOW_END)
+        return setup.recipe.spectrum.scaled(1.0 if known else share_of_default)
 
     @property
     def signal_sd(self) -> float:
@@ -95,6 +110,20 @@ class Auditor:
         gates = hide_gates(gates) if self.setup.blind else gates
         finding = findings.from_data(evidence, gates, first, self.limits)
         return evidence, [*gates, *self.mismatches], self.capped(finding, first, self.limits.max_unproved_deficit)
+
+    def real_signal(
+        self, signal: RealSignal, so_far: Finding, first: WeightEvidence
+    ) -> tuple[TracerEvidence | None, SlopeEvidence | None, list[GateResult], Finding]:
+        """What the tracer shows, or else the slopes. Either can overrule a PASS that rests on clean templates."""
+        alone = self.null is None and so_far.verdict is not Verdict.PASS
+        tracer, slopes = signal.tracer_evidence(self.spectrum, self._spectrum_or(HIGH_END), self.limits), signal.slopes
+        gates = signal.gates(tracer, alone, self.spectrum, self.limits)
+        if self.setup.blind and self.setup.survey is not None:
+            tracer, slopes, gates = tracer and hide_tracer(tracer), slopes and hide_slopes(slopes), hide_gates(gates)
+        if tracer is None:
+            return None, slopes, gates, signal_findings.from_slopes(so_far, slopes)
+        finding = signal_findings.from_tracer(so_far, tracer, gates, alone)
+        return tracer, None, gates, self.capped(finding, first, self.limits.max_transfer_deficit) if alone else finding
 
     @cached_property
     def resemblance(self) -> Resemblance | None:
@@ -163,6 +192,7 @@ def audit(
     inputs: Inputs,
     method: MethodLike | None = None,
     *,
+    tracer: Tracer | None = None,
     fitted_on_these_templates: bool = False,
     gates: Gates | str = "default",
     mocks: int = DEFAULT_MOCKS,
@@ -174,21 +204,25 @@ def audit(
     seed: int = 0,
     runner: Runner | None = None,
     tests: int = 1,
+    advise: bool = True,
 ) -> Audit:
-    """Grade the weights that `inputs` was loaded with. `method` is the corrector said to have made them."""
+    """Grade the weights that `inputs` was loaded with. `method` is the corrector said to have made them.
+
+    `tracer` comes from `load_tracer`. With `advise`, remedies are tried, to fill in `next_steps`.
+    """
     options = GradingOptions.of(gates, mocks, lmin, lmax, debiased, runner, tests)
     if not isinstance(inputs, Inputs) or inputs.weight_map is None:
         raise InputError("There are no weights to audit. Load them with load(weights=…).")
-    if method is not None and inputs.survey is None:
-        raise InputError("`method` needs `data`, to check that it reproduces the weights.")
     limits, runner = options.limits, options.runner
     if limits.paper:
         raise InputError("The paper's gates grade methods, not fixed weights. Use them with `controls`.")
     weight_map, method = inputs.weight_map, None if method is None else as_method(method)
     if inputs.survey and not inputs.survey.multiplicative:
         inputs = replace(inputs, survey=replace(inputs.survey, multiplicative=True), world=None)
-    setup = SurveySetup.of(inputs, assume, seed, blind)
     bands = options.bands(inputs.footprint.geometry)
+    with one_thread():
+        signal = RealSignal.of(inputs, tracer, bands, seed, tests)
+    setup = SurveySetup.of(signal.inputs, assume, seed, blind)
     with_data = setup.survey is not None and not weight_map.invalid
     auditor = Auditor(
         setup,
@@ -212,7 +246,7 @@ def audit(
     if weight_map.invalid:
         finding = Finding(Verdict.FAIL, f"{weight_map.name} does not hold valid weights: {weight_map.invalid}.")
         risk, why = "high", "they are invalid"
-    elif method is not None:
+    elif method is not None and with_data:
         reproduction = reproduce(setup, method, weight_map.values, bands, runner)
         if reproduction.reproduced:
             graded = grade_method(setup, method, options, thorough=True)
@@ -220,10 +254,18 @@ def audit(
             findings.from_method(finding, found, method.label, graded), weights, limits.max_transfer_deficit
         )
 
+    with one_thread():
+        traced, slopes, of_signal, finding = auditor.real_signal(signal, finding, weights)
+    found += of_signal
+    if method is not None and setup.survey is None and not weight_map.invalid:
+        as_selection = replace(signal.inputs, fitted_response=1 / weight_map.values - 1)
+        graded = grade_method(SurveySetup.of(as_selection, assume, seed), method, options, thorough=True)
+        finding = findings.from_method_without_data(finding, method.label, graded)
+
     by_band = auditor.by_band(finding, found, weights, declared, graded, method is not None)
     found += [gate for gate in graded.gates if gate.source != "mocks"] if graded else []
     to_pass = auditor.signal_sd * np.sqrt(findings.passing_power(weights, declared, limits))
-    said = statements.Statements(auditor.setup, limits, weights, data, graded, declared, debiased, missing)
+    said = statements.Statements(auditor.setup, limits, weights, data, graded if data else None, declared, debiased)
     hidden = blind and setup.survey is not None
     result = Audit(
         *setup.record(
@@ -234,11 +276,13 @@ def audit(
         ),
         finding.verdict,
         finding.reason,
-        said.tested(),
-        said.not_tested(options.cuts_scales),
-        said.assumptions(auditor.signal_sd, to_pass),
+        said.tested() + signal_findings.tested(traced, slopes) + (graded.tested if graded and not data else ()),
+        signal_findings.not_tested(said.not_tested(options.cuts_scales), traced, signal.left_out),
+        said.assumptions(auditor.signal_sd, to_pass)
+        + signal_findings.assumptions(traced)
+        + (graded.assumptions if graded and not data else ()),
         tuple(found),
-        3 if graded else 2 if data else 1,
+        1 if data is None else 3 if graded else 2,
         risk,
         why,
         np.nan if hidden else to_pass,
@@ -248,11 +292,25 @@ def audit(
         hide_data(data) if hidden and data else data,
         reproduction,
         graded,
-        inputs.footprint,
+        setup.footprint,
         maps,
+        tracer=traced,
+        slopes=slopes,
+        left_out=signal.left_out,
         sky=SkyView.of(setup, weight_map.values),
         bands=by_band,
         outliers=setup.outliers,
         resemblance=auditor.resemblance,
     )
-    return replace(result, next_steps=next_steps(result, auditor, weight_map))
+    if not advise:
+        return result
+    same: dict[str, Any] = {
+        "lmin": lmin,
+        "lmax": lmax,
+        "debiased": debiased,
+        "blind": blind,
+        "assume": assume,
+        "seed": seed,
+    }
+    again = partial(audit, tracer=tracer, gates=limits, runner=runner, advise=False, **same)
+    return replace(result, next_steps=next_steps(result, auditor, weight_map, again))

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.seeds import stream
@@ -44,8 +43,6 @@ class TracerMeasurement:
         cls, inputs: Inputs, tracer: Tracer, lmin: int | None = None, lmax: int | None = None, seed: int = 0
     ) -> Self:
         """Over the multipoles from `lmin` to `lmax` at which the tracer has power."""
-        if not isinstance(tracer, Tracer):
-            raise InputError(f"`tracer` takes the result of load_tracer(), not a {type(tracer).__name__}.")
         aligned = tracer.on(inputs.footprint)
         rows = np.flatnonzero(aligned.mask)
         footprint, survey = inputs.footprint.subset(rows), inputs.survey and inputs.survey.subset(rows)
@@ -104,10 +101,6 @@ class TracerMeasurement:
         first, last = (self.bands[i] for i in np.flatnonzero(run)[[0, -1]])
         return merged_bands(self.footprint.geometry, [first.low, last.high], 0)[0]
 
-    def sigmas(self, run: Array, error: float) -> float:
-        """The σ that chance exceeds so often on one side. The tracer's power is itself measured, so this is a t."""
-        return float(-stdtrit(self.span_of(run).modes, error))
-
     def fields(self, geometry: Geometry, power: Array) -> Iterator[Array]:
         return (geometry.draw(power, stream(self.seed, "tracer", index)) for index in range(EXPECTATION_MOCKS))
 
@@ -131,7 +124,10 @@ class TracerMeasurement:
         return np.mean([self.band_sums(self.cross.modes([field])[0] ** 2) for field in fields], axis=0)
 
 
-def check_foregrounds(tracer: Tracer, names: Sequence[str]) -> None:
+def check_tracer(tracer: Tracer, names: Sequence[str]) -> None:
+    """That it is one, and that its foregrounds are among the templates `names`."""
+    if not isinstance(tracer, Tracer):
+        raise InputError(f"`tracer` takes the result of load_tracer(), not a {type(tracer).__name__}.")
     for name in set(tracer.foregrounds) - set(names):
         nearest = get_close_matches(name, names, 1, cutoff=0)
         raise InputError(f"`tracer_foregrounds` names {name}, which is not a template. Did you mean {nearest[0]}?")

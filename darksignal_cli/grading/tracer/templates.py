@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri, stdtr
@@ -10,10 +11,11 @@ from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.bands import Band
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Flags, Geometry
 from darksignal_cli.grading.regions import undivided
-from darksignal_cli.grading.tracer.measurement import TracerMeasurement, check_foregrounds
+from darksignal_cli.grading.tracer.measurement import TracerMeasurement, check_tracer
 from darksignal_cli.io.tracer import Tracer
+from darksignal_cli.statistics.outliers import screened
 from darksignal_cli.statistics.tracer_cross import smooth_power
 
 # The chance that any clean template is found significant. It is shared among the templates and the runs of bands.
@@ -30,6 +32,8 @@ class TemplateSignal:
     holds_signal: bool
     significance: float
     """Of its correlation with the tracer in `band`, in σ, with its sign."""
+    signal_share: float
+    """The template, in its own unit, holds this many times the signal."""
     implied_erasure: float
     """The share of the sample's correlation with the tracer that its slope takes away in `band`."""
     band: Band
@@ -63,11 +67,13 @@ def template_signals(inputs: Inputs, tracer: Tracer) -> TemplateSignals:
     """Test each template against the tracer, on all its scales. `inputs` must hold the data."""
     if inputs.survey is None:
         raise InputError("Testing templates against a `tracer` needs the data.")
+    check_tracer(tracer, inputs.footprint.template_names)
+    whole = undivided(inputs)
+    assert whole.survey is not None
     with one_thread():
-        measured = TracerMeasurement.of(undivided(inputs), tracer)
-        check_foregrounds(tracer, inputs.footprint.template_names)
-        assert measured.survey is not None
-        found = signals_in(measured, measured.survey.values)
+        survey = screened(whole.survey)
+        correlations = TemplateCorrelations.of(replace(whole, survey=survey), tracer)
+        measured, found = correlations.measured, correlations.signals(survey.values)
     untestable = None if measured.is_detected else measured.undetected_sentence
     return TemplateSignals(tracer.name, measured.detection, untestable, found)
 
@@ -96,58 +102,76 @@ def without_templates(inputs: Inputs, names: Collection[str]) -> Inputs:
         inputs.footprint.templates[:, kept], tuple(n for n in inputs.footprint.template_names if n not in names)
     )
     survey = inputs.survey and replace(inputs.survey, footprint=footprint)
-    world = inputs.world and survey and replace(inputs.world, survey=survey)
+    world = replace(inputs.world, survey=survey) if inputs.world and survey else None
     return replace(inputs, footprint=footprint, survey=survey, world=world)
 
 
-def signals_in(measured: TracerMeasurement, fitted: Array) -> tuple[TemplateSignal, ...]:
-    """Test each template t, with its slope β in a joint fit to the map `fitted`, on the tracer's pixels.
+@dataclass(frozen=True, eq=False)
+class TemplateCorrelations:
+    """X(t) for each template t, with axes (template, run of bands).
 
-    It holds signal if, over some run of bands, X(t) is significant and |β·X(t)/X(δ)| > 0.02. A correlation pixel by
-    pixel would miss it, since a template's own large-scale structure drowns the signal there. A template that takes
-    over the slope of one that holds signal is judged again without that one.
+    A correlation pixel by pixel would miss the signal, since a template's own large-scale structure drowns it there.
     """
-    footprint, cross, runs = measured.footprint, measured.without_foregrounds, measured.runs
-    names, modes = footprint.template_names, cross.modes(footprint.templates.T)
-    foreground = np.isin(names, measured.tracer.foregrounds)
-    # Axes (template, run).
-    sums, errors = np.zeros((2, len(names), len(runs)))
-    for i, own in enumerate(modes):
-        by = measured.cross if foreground[i] else cross
-        sums[i], errors[i] = runs @ by.sums(own), np.linalg.norm(runs @ by.scatter(own), axis=1)
-    dof = np.array([measured.span_of(run).modes for run in runs])
-    student = np.divide(np.abs(sums), errors, out=np.zeros_like(sums), where=errors > 0)
-    sigmas = np.minimum(-ndtri(stdtr(dof, -student)), student)
-    total, scatter = (runs @ each for each in measured.denominator(cross))
-    usable = np.abs(total) > MIN_DENOMINATOR_SIGMAS * np.linalg.norm(scatter, axis=1)
-    significant = (sigmas > -ndtri(FLAG_ERROR / (2 * sigmas.size))) & usable & ~foreground[:, None]
 
-    holds, erasure = np.zeros(sums.shape, bool), np.zeros_like(sums)
-    while (left := ~holds.any(axis=1)).any():
-        erasure[left] = _slopes(measured, modes[left], fitted)[:, None] * sums[left] / total
-        holds[left] = significant[left] & (np.abs(erasure[left]) > MAX_ERASURE)
-        if not holds[left].any():
-            break
-    shown = np.argmax(sigmas + 1e6 * holds + 1e3 * usable, axis=1)
-    return tuple(
-        TemplateSignal(
-            name,
-            bool(holds[i].any()),
-            float(np.sign(sums[i, run]) * sigmas[i, run]),
-            float(erasure[i, run]) if usable[run] else np.nan,
-            measured.span_of(runs[run]),
-            bool(foreground[i]),
+    measured: TracerMeasurement
+    modes: Array
+    shares: Array
+    """γ = X(t)/X(δ): the template holds γ times the signal. It is NaN where X(δ) is too uncertain to divide by."""
+    sigmas: Array
+    foreground: Flags
+
+    @classmethod
+    def of(cls, inputs: Inputs, tracer: Tracer, seed: int = 0) -> Self:
+        """On every scale where the tracer has power."""
+        measured = TracerMeasurement.of(inputs, tracer, seed=seed)
+        footprint, cross, runs = measured.footprint, measured.without_foregrounds, measured.runs
+        modes, foreground = cross.modes(footprint.templates.T), np.isin(footprint.template_names, tracer.foregrounds)
+        sums, errors, freedom = np.zeros((3, len(modes), len(runs)))
+        for i, own in enumerate(modes):
+            by = measured.cross if foreground[i] else cross
+            sums[i], scatter = runs @ by.sums(own), runs @ by.scatter(own)
+            errors[i], freedom[i] = np.linalg.norm(scatter, axis=1), [by.degrees_of_freedom(each) for each in scatter]
+        student = np.divide(np.abs(sums), errors, out=np.zeros_like(sums), where=errors > 0)
+        gaussian = np.minimum(-ndtri(stdtr(freedom, -student)), student)
+        total, scatter = (runs @ each for each in measured.denominator(cross))
+        usable = np.abs(total) > MIN_DENOMINATOR_SIGMAS * np.linalg.norm(scatter, axis=1)
+        return cls(measured, modes, sums / np.where(usable, total, np.nan), np.sign(sums) * gaussian, foreground)
+
+    def signals(self, fitted: Array) -> tuple[TemplateSignal, ...]:
+        """Judge each template with its slope β in a joint fit to `fitted`, a map on the whole footprint.
+
+        It holds signal if, over some run of bands, X(t) is significant and |β·γ| > 0.02. The rest are then judged
+        again without it, since one of them may take over its slope.
+        """
+        measured, sigmas = self.measured, np.abs(self.sigmas)
+        significant = (sigmas > -ndtri(FLAG_ERROR / (2 * sigmas.size))) & ~self.foreground[:, None]
+        target = measured.cross.modes([fitted[measured.rows]])[0]
+        holds, erasure = np.zeros(sigmas.shape, bool), np.zeros_like(sigmas)
+        while (left := ~holds.any(axis=1)).any():
+            erasure[left] = _slopes(measured.footprint.geometry, self.modes[left], target)[:, None] * self.shares[left]
+            holds[left] = significant[left] & (np.abs(erasure[left]) > MAX_ERASURE)
+            if not holds[left].any():
+                break
+        shown = np.lexsort((sigmas, np.isfinite(self.shares), holds))[:, -1]
+        return tuple(
+            TemplateSignal(
+                name,
+                bool(holds[i].any()),
+                float(self.sigmas[i, run]),
+                float(self.shares[i, run]),
+                float(erasure[i, run]),
+                measured.span_of(measured.runs[run]),
+                bool(self.foreground[i]),
+            )
+            for i, (name, run) in enumerate(zip(measured.footprint.template_names, shown, strict=True))
         )
-        for i, (name, run) in enumerate(zip(names, shown, strict=True))
-    )
 
 
-def _slopes(measured: TracerMeasurement, modes: Array, fitted: Array) -> Array:
+def _slopes(geometry: Geometry, modes: Array, target: Array) -> Array:
     """The larger of each template's joint slopes: with all modes alike, as linear regression has them, or whitened."""
-    target = measured.cross.modes([fitted])[0]
     norms = np.linalg.norm(modes, axis=1) + 1e-300
     columns = modes.T / norms
     plain = np.linalg.lstsq(columns, target)[0]
-    roots = smooth_power(measured.footprint.geometry, target - columns @ plain) ** -0.5
+    roots = smooth_power(geometry, target - columns @ plain) ** -0.5
     whitened = np.linalg.lstsq(columns * roots[:, None], target * roots)[0]
     return np.where(np.abs(plain) > np.abs(whitened), plain, whitened) / norms

@@ -1,0 +1,180 @@
+"""Whether templates and weights hold real signal, which no mock can show: by a tracer, or else by the slopes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from darksignal_cli.core.inputs import Inputs, WeightMap
+from darksignal_cli.core.results import Estimate, Verdict
+from darksignal_cli.core.spectrum import Spectrum
+from darksignal_cli.geometry.bands import Band
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.gates import GateResult, Gates
+from darksignal_cli.grading.slopes import MAX_ERASURE, SlopeEvidence, examine_slopes
+from darksignal_cli.grading.tracer.erasure import ErasedShare, chance_losses, erased_shares, overstated_band
+from darksignal_cli.grading.tracer.evidence import TracerEvidence, cross_spectra, untested_scales
+from darksignal_cli.grading.tracer.left_out import contamination_left
+from darksignal_cli.grading.tracer.measurement import TracerMeasurement, check_tracer
+from darksignal_cli.grading.tracer.templates import TemplateCorrelations, TemplateSignal, without_templates
+from darksignal_cli.io.tracer import Tracer
+from darksignal_cli.statistics.outliers import screened
+
+TRACER_ERASED, UNTESTED, LEFT_OUT = "tracer.erased", "tracer.untested", "tracer.left_out"
+SLOPES_CHANGE = "slopes.change"
+# Weights whose slope on a template is below this share of the data's were not fitted to it.
+NOT_FOLLOWED = 0.25
+# Weights that absorbed signal in another way follow such a template a little. It is blamed for this share or more.
+BLAMED = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class RealSignal:
+    """`inputs` lack the templates in `left_out`, which hold signal and which the weights do not follow.
+
+    The data rightly still vary with those, so the audit's other tests must not take that for contamination.
+    """
+
+    inputs: Inputs
+    whole: Inputs
+    bands: Sequence[Band]
+    tests: int
+    left_out: tuple[str, ...] = ()
+    slopes: SlopeEvidence | None = None
+    measured: TracerMeasurement | None = None
+    in_data: tuple[TemplateSignal, ...] = ()
+    in_weights: tuple[TemplateSignal, ...] = ()
+
+    @classmethod
+    def of(cls, inputs: Inputs, tracer: Tracer | None, bands: Sequence[Band], seed: int, tests: int) -> Self:
+        weight_map = inputs.weight_map
+        assert weight_map is not None
+        if tracer is not None:
+            # A region may lack a template that the others have.
+            check_tracer(tracer, inputs.footprint.template_names if tests == 1 else tracer.foregrounds)
+            inputs = tracer.recorded_in(inputs)
+        found = cls(inputs, inputs, bands, tests)
+        if weight_map.invalid or (tracer is None and inputs.survey is None):
+            return found
+        if tracer is None:
+            assert inputs.survey is not None
+            slopes = examine_slopes(inputs.survey, tests)
+            return replace(found, slopes=slopes)._leaving_out(_not_followed(inputs, weight_map, slopes.suspects))
+        seen = replace(inputs, survey=inputs.survey and screened(inputs.survey))
+        measured = TracerMeasurement.of(seen, tracer, bands[0].low, bands[-1].high - 1, seed)
+        correlations = TemplateCorrelations.of(seen, tracer, seed)
+        in_data = correlations.signals(seen.survey.values) if seen.survey else ()
+        inputs = replace(inputs, notes=inputs.notes + measured.tracer.notes)
+        in_weights = correlations.signals(1 / weight_map.values)
+        found = cls(inputs, inputs, bands, tests, (), None, measured, in_data, in_weights)
+        return found._leaving_out(_not_followed(inputs, weight_map, [t.name for t in in_data if t.holds_signal]))
+
+    def tracer_evidence(self, signal: Spectrum, largest_signal: Spectrum, limits: Gates) -> TracerEvidence | None:
+        if (measured := self.measured) is None:
+            return None
+        footprint, weights = self.inputs.footprint, self._weights
+        scales = footprint.geometry.mode_scales
+        chance = chance_losses(measured, footprint, signal.at(scales))
+        *rows, overall = erased_shares(measured, weights, chance, limits.max_transfer_deficit, self.tests)
+        untestable = None if measured.is_detected else measured.undetected_sentence
+        if band := overstated_band(measured, largest_signal.at(scales)):
+            untestable = (
+                f"the cross-spectrum is larger at {band.label} than the tracer's power and the signal's allow; check "
+                "its units, and give the tracer's beam with `tracer_filter` and the sample's own power with `spectrum`"
+            )
+        return TracerEvidence(
+            measured.tracer.name,
+            overall.erased,
+            overall.chance_loss,
+            tuple(rows),
+            untested_scales(measured, self.bands),
+            measured.detection,
+            untestable,
+            tuple(replace(t, holds_signal=t.holds_signal and _is_to_blame(t, overall)) for t in self.in_weights),
+            overall,
+            cross_spectra(measured, weights),
+        )
+
+    def gates(self, tracer: TracerEvidence | None, alone: bool, signal: Spectrum, limits: Gates) -> list[GateResult]:
+        """Every gate that a PASS needs. A tracer stands `alone` where no other evidence bounds the erasure."""
+        if tracer is None:
+            return [_slope_gate(self.slopes)] if self.slopes and self.slopes.templates else []
+        return [*_tracer_gates(tracer, alone, limits.max_transfer_deficit), *self._left_out_gates(signal, limits)]
+
+    @property
+    def _weights(self) -> Array:
+        assert self.inputs.weight_map is not None
+        return self.inputs.weight_map.values
+
+    def _leaving_out(self, names: tuple[str, ...]) -> Self:
+        if len(names) == len(self.inputs.footprint.template_names):
+            return self
+        return replace(self, inputs=without_templates(self.inputs, names), left_out=names)
+
+    def _left_out_gates(self, signal: Spectrum, limits: Gates) -> Iterator[GateResult]:
+        survey, limit = self.inputs.survey, limits.max_added_power_excess
+        for template, values in zip(self.in_data, self.whole.footprint.templates.T, strict=False):
+            if survey is not None and template.name in self.left_out:
+                power = signal.at(survey.geometry.mode_scales)
+                found = contamination_left(
+                    screened(survey), self._weights, values, template.signal_share, power, self.bands
+                )
+                words = f"the false power that follows {template.name}, which holds signal and was not fitted,"
+                for band, left, shown in zip(self.bands, *found, strict=True):
+                    if shown and left > limit:
+                        estimate = Estimate(left, left, left)
+                        yield GateResult(
+                            "the tracer", words, band, estimate, "max", limit, Verdict.INCONCLUSIVE, id=LEFT_OUT
+                        )
+
+
+def _not_followed(inputs: Inputs, weight_map: WeightMap, names: Sequence[str]) -> tuple[str, ...]:
+    """Those of `names` that the weights were not fitted to, by their header, or else by their slopes."""
+    if weight_map.fitted_templates or not names:
+        return tuple(name for name in names if name not in weight_map.fitted_templates)
+    assert inputs.survey is not None
+    footprint, weights = inputs.footprint, weight_map.values
+    # What a fit to the other templates cannot follow of each.
+    own = footprint.span.rotation[[footprint.template_names.index(name) for name in names]]
+    of_weights, of_data = (own @ footprint.span.coefficients(each) for each in (1 / weights, inputs.survey.values))
+    return tuple(name for name, a, b in zip(names, of_weights, of_data, strict=True) if abs(a) < NOT_FOLLOWED * abs(b))
+
+
+def _slope_gate(slopes: SlopeEvidence) -> GateResult:
+    p_value = min((each.p_value for each in slopes.templates if abs(each.implied_erasure) > MAX_ERASURE), default=1.0)
+    verdict = Verdict.INCONCLUSIVE if slopes.suspects else Verdict.PASS
+    words, estimate = "the p-value for slopes that change with scale", Estimate(p_value, p_value, p_value)
+    return GateResult("the data", words, None, estimate, "min", slopes.limit, verdict, id=SLOPES_CHANGE)
+
+
+def _tracer_gates(tracer: TracerEvidence, alone: bool, limit: float) -> Iterator[GateResult]:
+    """Beside other evidence, a tracer that passes over all scales together need not also decide each band.
+
+    Few modes and the selection's own power leave any tracer's largest scales undecided, so it could never pass there.
+    """
+    overall = tracer.overall
+    settled = not (alone or tracer.untestable) and overall.verdict is Verdict.PASS
+    rows = [r for r in tracer.bands if not settled or r.verdict is not Verdict.INCONCLUSIVE or _is_doubtful(r)]
+    if overall.verdict is not Verdict.PASS and all(row.verdict is not overall.verdict for row in rows):
+        rows += [overall] if overall.verdict is Verdict.FAIL or all(r.verdict is Verdict.PASS for r in rows) else []
+    for row in rows:
+        value, low, high = (np.sign(row.erased.value) or 1) * np.array(
+            [row.erased.value, row.erased.low, row.erased.high]
+        )
+        excess = Estimate(value - row.chance_loss, min(low, high) - row.chance_loss, max(low, high) - row.chance_loss)
+        verdict = Verdict.INCONCLUSIVE if tracer.untestable and row.verdict is Verdict.PASS else row.verdict
+        words = "the size of the erased share, less the chance loss,"
+        yield GateResult("the tracer", words, row.band, excess, "max", limit, verdict, id=TRACER_ERASED)
+    for band in tracer.untested if alone else ():
+        count = Estimate(*[float(band.high - band.low)] * 3)
+        words = "the number of multipoles that it cannot test"
+        yield GateResult("the tracer", words, band, count, "max", 0, Verdict.INCONCLUSIVE, id=UNTESTED)
+
+
+def _is_to_blame(template: TemplateSignal, overall: ErasedShare) -> bool:
+    return abs(template.implied_erasure) > BLAMED * abs(overall.erased.value)
+
+
+def _is_doubtful(row: ErasedShare) -> bool:
+    return row.suspicious or row.foreground_explains
