@@ -10,6 +10,8 @@ import fitsio
 import healpy as hp
 import numpy as np
 
+import darksignal_cli as ds
+
 QUASAR_AREA = 7000
 QUASARS = 1_200_000
 FINEST = 2**14
@@ -53,7 +55,18 @@ def quasars(out, rng):
     hp.write_map(out / "quasars_mask.fits", mask, nest=True, coord="C", column_names=["MASK"], overwrite=True)
 
 
+def templates(data, out):
+    """Quaia's seven at Nside 256, by interpolation."""
+    quaia = ds.load(templates=data / "quaia/templates.fits").footprint
+    coarse = np.full((len(quaia.template_names), hp.nside2npix(64)), np.nan)
+    coarse[:, quaia.geometry.pixels] = quaia.templates.T
+    fine = hp.get_interp_val(coarse, *hp.pix2ang(256, np.arange(hp.nside2npix(256))))
+    names = [f"QUAIA_{name}" for name in quaia.template_names]
+    hp.write_map(out / "templates256.fits", fine, coord="C", column_names=names, dtype=np.float32, overwrite=True)
+
+
 if __name__ == "__main__":
     data, out = map(Path, sys.argv[1:])
     cmass(data, out, np.random.default_rng(0))
+    templates(data, out)
     quasars(out, np.random.default_rng(1))
