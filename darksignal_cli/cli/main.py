@@ -55,6 +55,8 @@ def run(arguments: list[str]) -> int:
         return _complain(error, BAD_INPUT)
     except CorrectorError as error:
         return _complain(error, BROKE)
+    except MemoryError as error:
+        return _complain(error, BAD_INPUT, "The maps are too large for this machine's memory; try a coarser `nside`. ")
     except KeyboardInterrupt:
         return INTERRUPTED
     except SystemExit as stop:

@@ -10,10 +10,10 @@ import darksignal_cli as ds
 from darksignal_cli.cli.groups import flag, given
 from darksignal_cli.errors import InputError
 
-Mocks = Annotated[int, Option(metavar="N", help="How many mocks to draw.")]
-Lmin = Annotated[int | None, Option(help="Gate no scale below this.")]
-Lmax = Annotated[int | None, Option(help="Gate no scale above this.")]
-Debiased = Annotated[bool, Option("--debiased", help="Your analysis corrects for the forced loss.")]
+Mocks = Annotated[int, Option(metavar="N", help="Draw this many mocks.", rich_help_panel="Mocks")]
+Lmin = Annotated[int | None, Option(metavar="L", help="Gate no scale below this.")]
+Lmax = Annotated[int | None, Option(metavar="L", help="Gate no scale above this.")]
+Debiased = Annotated[bool, Option("--debiased", help="Declare that your analysis corrects for the forced loss.")]
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,16 @@ class MethodOptions:
     HEADING: ClassVar[str] = "The method"
 
     method: Annotated[
-        str | None, Option(metavar="NAME", help="A name from `darksignal methods`, or module:function.")
+        str | None,
+        Option(metavar="NAME", help="Use this method: a name from `darksignal methods`, or module:function."),
     ] = None
-    param: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A parameter of the method. Repeatable.")] = (
-        None
-    )
+    param: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Set a parameter of the method. Repeatable.")
+    ] = None
     crossfit: Annotated[
         Literal["blocks", "pixels"] | None, Option(help="Predict each fold with a fit to the others.")
     ] = None
-    folds: Annotated[int | None, Option(metavar="N", help="Folds for cross-fitting. Default: 4.")] = None
+    folds: Annotated[int | None, Option(metavar="N", help="Cross-fit over this many folds. Default: 4.")] = None
     clip: Annotated[str | None, Option(metavar="LOW,HIGH", help="Limit the weights, in the mocks too.")] = None
 
     def build(self, default: str, *, will_crossfit: bool = False) -> "ds.Method":
@@ -63,11 +64,11 @@ class SeveralMethodOptions:
 
     method: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A name from `darksignal methods`, or module:function. Repeatable."),
+        Option(metavar="NAME", help="Add a method: a name from `darksignal methods`, or module:function. Repeatable."),
     ] = None
     param: Annotated[
         list[str] | None,
-        Option(metavar="[NAME.]KEY=VALUE", help="A parameter of every --method, or of the one named. Repeatable."),
+        Option(metavar="[NAME.]KEY=VALUE", help="Set a parameter of every --method, or of the one named. Repeatable."),
     ] = None
     crossfit: Annotated[Literal["blocks", "pixels"] | None, Option(help="Cross-fit every --method.")] = None
 
@@ -91,8 +92,10 @@ class SeveralMethodOptions:
 class GateOptions:
     HEADING: ClassVar[str] = "Gates"
 
-    gates: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, or a TOML file of thresholds.")] = "default"
-    mocks: Annotated[int, Option(metavar="N", help="The most mocks to draw for each control.")] = 400
+    gates: Annotated[str, Option(metavar="NAME|FILE", help="Use these thresholds: default, paper, or a TOML file.")] = (
+        "default"
+    )
+    mocks: Annotated[int, Option(metavar="N", help="Draw at most this many mocks for each control.")] = 400
     lmin: Lmin = None
     lmax: Lmax = None
     debiased: Debiased = False

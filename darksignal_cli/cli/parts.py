@@ -26,7 +26,7 @@ class PartOptions:
         Option(metavar="COLUMN|FILE", help="Fit each region apart: a column, a map of labels, desi or caps."),
     ] = None
     bin_columns: Annotated[
-        str | None, Option(metavar="NAME,…", help="Columns of a map that each hold one redshift bin.")
+        str | None, Option(metavar="NAME,…", help="Read each of these columns of a map as one redshift bin.")
     ] = None
 
     def load(self, read: InputOptions, data: Path | list[Path] | None, **more: Any) -> "Samples":

@@ -39,13 +39,15 @@ Blind = Annotated[bool, Option("--blind", help="Show no clustering measured from
 Verbose = Annotated[
     bool, Option("--verbose", help="Print the full report, not its first screen.", rich_help_panel=REPORTS)
 ]
-Jobs = Annotated[int | None, Option(metavar="N", min=1, help="The most worker processes. Default: every core.")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", min=1, help="Use at most this many worker processes. Default: every core.")
+]
 Checkpoints = Annotated[
     str | None,
     Option(
         metavar="DIR|none",
         envvar="DARKSIGNAL_CHECKPOINTS",
-        help="Where an unfinished run waits to be resumed. Default: ~/.cache/darksignal.",
+        help="Keep an unfinished run here, to be resumed. Default: ~/.cache/darksignal.",
     ),
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Start again, and reuse no stored result.")]
@@ -183,7 +185,8 @@ class Session:
                 write_text(Path(self.options.json_path), text)
             page, on_terminal = io.StringIO(), self.stdout.isatty()
             console = Console(file=page, force_terminal=on_terminal or None, width=None if on_terminal else 120)
-            show(document, console, self.options.verbose)
+            if show(document, console, self.options.verbose):
+                console.print("\nAdd --verbose for the full report.", style="dim", highlight=False)
             text = page.getvalue()
         self._print(text)
         # Only now, with every output written, are the checkpoints of no more use.

@@ -11,7 +11,8 @@ from darksignal_cli.cli.groups import flag, given
 from darksignal_cli.errors import InputError
 
 Rho = Annotated[
-    float | None, Option(help="ρ² of the signal's variance lies in the templates' span. Flat default: 0.3.")
+    float | None,
+    Option(help="ρ² of the signal's variance lies in the templates' span. Flat default: 0.3.", rich_help_panel="Mocks"),
 ]
 
 
@@ -21,10 +22,14 @@ class SkyOptions:
 
     HEADING: ClassVar[str] = "Mocks"
 
-    cl: Annotated[Path | None, Option(metavar="FILE", help="The signal's spectrum: text with ℓ and C_ℓ.")] = None
-    signal_sd: Annotated[float | None, Option(help="The signal's s.d. in a pixel.")] = None
-    density: Annotated[float | None, Option(help="Mean galaxies in a fully covered pixel.")] = None
-    noise_sd: Annotated[float | None, Option(help="The contrast's noise in a fully covered pixel.")] = None
+    cl: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the signal from this spectrum, a text file of ℓ and C_ℓ.")
+    ] = None
+    signal_sd: Annotated[float | None, Option(help="Give the signal this s.d. in a pixel.")] = None
+    density: Annotated[float | None, Option(help="Draw this many galaxies, on average, in a fully covered pixel.")] = (
+        None
+    )
+    noise_sd: Annotated[float | None, Option(help="Give the contrast this noise in a fully covered pixel.")] = None
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,15 @@ class FlatOptions:
 
     HEADING: ClassVar[str] = "The flat world, used when you give no maps"
 
-    size: Annotated[int | None, Option(help="Pixels along a side of the flat world. Default: 64.")] = None
+    size: Annotated[int | None, Option(help="Use this many pixels along a side. Default: 64.")] = None
     signal: Annotated[
-        str | None, Option(metavar="FAMILY", help="power-law (the default), lognormal, feature or events.")
+        str | None,
+        Option(metavar="FAMILY", help="Draw a power-law (the default), lognormal, feature or events signal."),
     ] = None
-    masked: Annotated[float | None, Option(help="The share of the flat world that is masked.")] = None
+    masked: Annotated[float | None, Option(help="Mask this share of the pixels.")] = None
     depth_noise: Annotated[float | None, Option(metavar="A", help="The noise s.d. follows exp(−A × depth).")] = None
     template_noise: Annotated[
-        float | None, Option(help="White noise on the corrector's templates, in units of their s.d.")
+        float | None, Option(help="Add white noise to the corrector's templates, in units of their s.d.")
     ] = None
     drop: Annotated[
         list[str] | None, Option(metavar="NAME", help="Keep this flat template from the corrector. Repeatable.")
@@ -49,8 +55,12 @@ class FlatOptions:
     covariates: Annotated[
         str | None, Option(metavar="KIND", help="Replace the templates: white, coordinates or smooth.")
     ] = None
-    covariate_count: Annotated[int | None, Option(metavar="N", help="White or smooth covariates. Default: 6.")] = None
-    covariate_slope: Annotated[float | None, Option(help="Smooth covariates' spectral slope. Default: 3.")] = None
+    covariate_count: Annotated[
+        int | None, Option(metavar="N", help="Use this many white or smooth covariates. Default: 6.")
+    ] = None
+    covariate_slope: Annotated[float | None, Option(help="Give smooth covariates this spectral slope. Default: 3.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -61,12 +71,12 @@ class ContaminationOptions:
         str | None,
         Option(
             metavar="FAMILY",
-            help="none, linear, nonlinear, artefacts or half-unmodelled. On a flat world also stripes and "
-            "depth-multiplicative; for counts also additive, whose --amplitude is its mean share; "
-            "with DATA also fitted, the default there.",
+            help="Contaminate with none, linear, nonlinear, artefacts or half-unmodelled. A flat world adds "
+            "stripes and depth-multiplicative. Counts add additive, whose --amplitude is its mean share. "
+            "DATA adds fitted, the default there.",
         ),
     ] = None
-    amplitude: Annotated[float | None, Option(help="The contamination's s.d. Flat default: 1.5.")] = None
+    amplitude: Annotated[float | None, Option(help="Give the contamination this s.d. Flat default: 1.5.")] = None
 
 
 def choose_source(
@@ -81,6 +91,8 @@ def choose_source(
     for name in settings.keys() - accepted:
         applies = "a simulated flat world, not to your maps" if inputs else "your maps: give DATA or --templates"
         raise InputError(f"{flag(name)} applies to {applies}.")
+    if settings.get("contamination") == "none" and "amplitude" in settings:
+        raise InputError("--amplitude would change nothing with --contamination none.")
     if inputs is None:
         return ds.FlatWorld(**settings), None
     if "cl" in settings:

@@ -5,12 +5,43 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import psutil
+
+from darksignal_cli.errors import InputError
 
 CONTROL_GROUPS = Path("/sys/fs/cgroup")
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 KEPT_BYTES = 2**30
+
+Job = Literal["reading", "fitting", "drawing mocks of"]
+# What one process needs beyond the maps that it holds, from benchmarks/memory.py: bytes for each pixel, for each
+# pixel and template, and for each pixel of the whole sphere.
+NEEDS: dict[Job, tuple[int, int, int]] = {
+    "reading": (60, 20, 0),
+    "fitting": (300, 30, 0),
+    "drawing mocks of": (500, 40, 20),
+}
+
+
+def check_memory(job: Job, pixels: int, templates: int, nside: int | None) -> None:
+    """Refuse a job that would run out of memory, before it starts, and say what would fit."""
+    each_pixel, each_value, each_of_sphere = NEEDS[job]
+    fixed, available = pixels * each_pixel + 12 * (nside or 0) ** 2 * each_of_sphere, available_memory()
+    needed = fixed + pixels * templates * each_value
+    if needed <= available:
+        return
+    fitting = (
+        [f"{(available - fixed) // (pixels * each_value)} templates"] if available > fixed + pixels * each_value else []
+    )
+    # Halving Nside quarters every term.
+    if coarser := next((nside >> step for step in range(1, 12) if nside and needed / 4**step <= available), None):
+        fitting.insert(0, f"`nside={coarser}`")
+    raise InputError(
+        f"{job.capitalize()} {pixels:,} pixels with {templates} templates needs about {needed / 1e9:.1f} GB, and "
+        f"{available / 1e9:.1f} GB are free. It would fit with {', or with '.join([*fitting, 'more memory'])}."
+    )
 
 
 def available_memory() -> int:

@@ -213,4 +213,7 @@ MethodLike = Method | str | Callable[..., Any]
 
 def as_method(method: MethodLike, *, will_crossfit: bool = False) -> Method:
     """An experiment that `will_crossfit` of its own accord has a use for the folds of any method."""
-    return method if isinstance(method, Method) else Method(method)
+    method = method if isinstance(method, Method) else Method(method)
+    if method.folds != DEFAULT_FOLDS and not (method.crossfit or will_crossfit):
+        raise InputError("`folds` would change nothing without `crossfit`.")
+    return method

@@ -22,10 +22,10 @@ from darksignal_cli.methods.labels import by_label
 from darksignal_cli.methods.method import Method, MethodLike
 
 PANEL = ("linear", "kernel-ridge", "forest", "gbm", "mlp")
-MEMBERS = 5
+# Five members, each on 75% of the blocks, are from §8.8 of the DarkSignal paper.
+MEMBERS, TRAINING_SHARE = 5, 0.75
 MAX_MEMBERS = 200
 BLOCKS = 16
-TRAINING_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Scatter:
 
     @classmethod
     def among(cls, survey: Survey, maps: Sequence[Array]) -> "Scatter":
+        """σ_p² = Σ_m (x_mp − x̄_p)² / (M − 1) over M centred maps x, and rms² = Σ w_p·σ_p² / Σ w_p for coverage w.
+
+        `maps` has the axes (map, pixel). The DarkSignal paper, §8.8.
+        """
         span = survey.footprint.span
         # The mean of a density contrast is arbitrary, so an offset is no disagreement.
         values = np.std([span.centre(each) for each in maps], axis=0, ddof=1)
@@ -87,6 +91,8 @@ def ensemble(
     if not 2 <= members <= MAX_MEMBERS:
         raise InputError(f"`members` must be between 2 and {MAX_MEMBERS}, not {members}.")
     setup, named = SurveySetup.of(source, None, seed), by_label(methods)
+    if len(named) == 1 and next(iter(named.values())).crossfit:
+        raise InputError("`crossfit` would change nothing for one method: each member chooses its own training pixels.")
     survey, spreads, corrected = observed_survey(setup), [], {}
     for number, (label, method) in enumerate(named.items(), 1):
         pool = (runner or Runner()).share((survey, method, seed), method.name)

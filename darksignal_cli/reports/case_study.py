@@ -9,8 +9,10 @@ from darksignal_cli.core.corrector import SELECTION_FLOOR
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.paper.case_study.compare import CaseStudy, Injected
 from darksignal_cli.reports.document import Document, Notes, Table, interval, number
+from darksignal_cli.reports.ensemble import grade_first
 from darksignal_cli.reports.figures import add_legend, draw_estimates, log_x, method_styles, panels
-from darksignal_cli.reports.measurements import GRADE_IT, input_notes
+from darksignal_cli.reports.measurements import input_notes
+from darksignal_cli.reports.methods import methods_paragraph
 
 
 def case_study_document(result: CaseStudy) -> Document:
@@ -44,6 +46,7 @@ def case_study_document(result: CaseStudy) -> Document:
                 ["Band", *columns],
                 powers,
                 f"Pseudo-power, with shot noise and without mask deconvolution.{by_pixel}",
+                detail=True,
             ),
             Table(
                 "Transfer of an injected field",
@@ -52,9 +55,18 @@ def case_study_document(result: CaseStudy) -> Document:
                 f"± is a 95% interval over {result.mocks} fields.",
             ),
             Notes("Warnings", floored),
-            Notes("Not tested", ["No corrected map is the truth, and less variance may be less signal.", GRADE_IT]),
+            Notes(
+                "Not tested",
+                ["No corrected map is the truth, and less variance may be less signal.", grade_first(result)],
+            ),
             input_notes(result, result.sky),
         ],
+        methods=methods_paragraph(
+            result,
+            f"compared {', '.join(case.method for case in cases)}",
+            _headline(result),
+            not_tested=["Whether any of the methods passes the controls."],
+        ),
     )
 
 

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from darksignal_cli.core.advice import Advice, grade_method
+from darksignal_cli.core.results import Result
 from darksignal_cli.paper.ensemble import Ensemble, Scatter
 from darksignal_cli.reports.document import Document, Notes, Table, number
-from darksignal_cli.reports.measurements import GRADE_IT, input_notes
+from darksignal_cli.reports.measurements import input_notes
+from darksignal_cli.reports.methods import methods_paragraph
 
 
 def ensemble_document(result: Ensemble, path: Path | None) -> Document:
@@ -23,10 +26,27 @@ def ensemble_document(result: Ensemble, path: Path | None) -> Document:
             Table(
                 "Scatter of the corrected map", ["", "rms", "Over map s.d.", "99th percentile", "Column"], rows, caption
             ),
-            Table("Differences", ["Between", "And", "rms"], pairs),
-            Notes("Not tested", ["Scatter is a warning, not an error bar: methods can agree and be wrong.", GRADE_IT]),
+            Table("Differences", ["Between", "And", "rms"], pairs, detail=True),
+            Notes(
+                "Not tested",
+                ["Scatter is a warning, not an error bar: methods can agree and be wrong.", grade_first(result)],
+            ),
             input_notes(result),
         ],
+        methods=methods_paragraph(
+            result,
+            f"refitted each method {result.members} times to 75% of the sky",
+            f"{headline}.",
+            not_tested=["Whether any of the methods passes the controls."],
+        ),
+    )
+
+
+def grade_first(result: Result) -> Advice:
+    """The user's parameters may be for any of several methods, so they are left out."""
+    name = result.provenance.options["methods"][0]["name"]
+    return grade_method(
+        f"Whether {name} passes the gates at its default settings.", name, param=None, crossfit=None, folds=None
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from darksignal_cli.core.advice import Advice, Command, Needed
 from darksignal_cli.core.results import Estimate
+from darksignal_cli.paper.study.hypotheses import Outcome
 from darksignal_cli.paper.study.run import SUMMARY, TABLES, Study
 from darksignal_cli.paper.study.scores import SAFE_CLEAN, SAFE_REMOVAL, MethodScore, Ranking
 from darksignal_cli.paper.study.table import mean_of
@@ -28,8 +29,9 @@ NOT_TESTED = Advice("How a method behaves on your survey.", Command("controls", 
 
 
 def study_document(result: Study, figures: Sequence[str]) -> Document:
-    verdicts = [(h.name, h.claim, h.verdict, h.paper, h.reason) for h in result.hypotheses if h.verdict != "not tested"]
-    untested = ", ".join(h.name for h in result.hypotheses if h.verdict == "not tested")
+    judged = [h for h in result.hypotheses if h.verdict is not Outcome.NOT_TESTED]
+    verdicts = [(h.name, h.claim, h.verdict.value, h.paper.value) for h in judged]
+    untested = ", ".join(h.name for h in result.hypotheses if h.verdict is Outcome.NOT_TESTED)
     standard = Command("study", {"config": "standard", "out": result.folder}, alone=True)
     lacking = [Advice(f"{untested}: the study lacks their slices or methods.", standard)] if untested else []
     files = ", ".join([*TABLES, SUMMARY, *figures])
@@ -46,7 +48,8 @@ def study_document(result: Study, figures: Sequence[str]) -> Document:
             Notes(
                 "Failed runs", [f"{each.method}, {each.runs:,} runs: {each.first_error}" for each in result.failures]
             ),
-            Table("Hypotheses", ["", "Claim", "Here", "Paper", "Why"], verdicts),
+            Table("Hypotheses", ["", "Claim", "Here", "Paper"], verdicts),
+            Notes("Why", [f"{h.name}: {h.reason}" for h in judged], detail=True),
             Table(
                 "Methods",
                 METHOD_COLUMNS,
@@ -54,10 +57,15 @@ def study_document(result: Study, figures: Sequence[str]) -> Document:
                 METHOD_CAPTION,
             ),
             Table("Runs", RUN_COLUMNS, [] if verdicts else _run_rows(result.table), RUN_CAPTION),
-            Notes("Ranking by aggregate loss", _ranking_lines(result.ranking) if result.ranking else []),
+            Notes("Ranking by aggregate loss", _ranking_lines(result.ranking) if result.ranking else [], detail=True),
             Notes("Not tested", [*lacking, NOT_TESTED]),
             Notes("Study", facts),
         ],
+        methods=(
+            f"We compared {len(result.methods)} methods on simulated flat worlds with DarkSignal "
+            f"{result.provenance.versions['darksignal-cli']} (seed {result.provenance.seed}). {_headline(result)} "
+            "Intervals are 95% percentile bootstraps over replicates. No real footprint or template was tested."
+        ),
     )
 
 
@@ -77,7 +85,7 @@ def _headline(result: Study) -> str:
         for score in result.methods
         if score.method in result.added and not score.oracle and math.isfinite(score.clean.value + score.removal.value)
     ]
-    if tested := [each for each in result.hypotheses if each.verdict != "not tested"]:
+    if tested := [each for each in result.hypotheses if each.verdict is not Outcome.NOT_TESTED]:
         parts.append(
             f"{sum(h.verdict == h.paper for h in tested)} of {len(tested)} hypotheses have the paper's verdict"
         )

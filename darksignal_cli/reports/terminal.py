@@ -10,7 +10,8 @@ from darksignal_cli.reports.document import Document, Figure, Table, printable
 STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
 
 
-def show(document: Document, console: Console, verbose: bool = False) -> None:
+def show(document: Document, console: Console, verbose: bool = False) -> bool:
+    """Returns whether any detail was left out."""
     verdict = (f"{document.verdict}: ", STYLES[document.verdict]) if document.verdict else ""
     console.print(Text.assemble(verdict, _text(document.headline)), soft_wrap=True)
     sections = [each for each in document.sections if not isinstance(each, Figure)]
@@ -30,8 +31,7 @@ def show(document: Document, console: Console, verbose: bool = False) -> None:
     if verbose and document.methods:
         console.print("\nFor your paper's methods", style="bold")
         console.print(_text(document.methods), soft_wrap=True)
-    if not verbose and (document.methods or any(each.detail for each in sections)):
-        console.print("\nAdd `verbose` for the full report.", style="dim")
+    return not verbose and bool(document.methods or any(each.detail for each in sections))
 
 
 def _table(section: Table) -> rich.table.Table:

@@ -1,6 +1,9 @@
 """What survey pipelines script against."""
 
+import io
 import json
+import pkgutil
+import re
 import subprocess
 import sys
 
@@ -8,8 +11,13 @@ import healpy as hp
 import numpy as np
 import pytest
 from astropy.io import fits
+from rich.console import Console
 
 import darksignal_cli as ds
+from darksignal_cli.cli import commands
+from darksignal_cli.cli.help import JOBS
+from darksignal_cli.reports.document import Document, Notes
+from darksignal_cli.reports.terminal import show
 
 COMMANDS = {
     "simulate": ["--out", "out.fits"],
@@ -125,3 +133,49 @@ def test_streams_that_cannot_be_written_never_turn_the_status_into_fail(tmp_path
     ran = subprocess.run(["bash", "-o", "pipefail", "-c", f"{command} {redirect}"], cwd=tmp_path, check=False)
     assert ran.returncode == status
     assert json.loads((tmp_path / "o.json").read_text())["verdict"] == "INCONCLUSIVE"
+
+
+def test_the_help_lists_every_command_under_its_job_with_a_whole_sentence(cli):
+    own = {module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)}
+    assert own <= {name for names in JOBS.values() for name in names}
+    assert "..." not in cli("--help").out.partition("Options:")[2]
+    assert re.search(r"Running:\n  --seed.*--resume", cli("controls", "--help").out, re.DOTALL)
+
+
+def test_detail_and_the_methods_paragraph_wait_for_verbose():
+    document = Document("Done.", [Notes("First", ["a"]), Notes("Second", ["b"], detail=True)], methods="We did it.")
+    brief, full = Console(record=True, file=io.StringIO()), Console(record=True, file=io.StringIO())
+    assert show(document, brief) and not show(document, full, verbose=True)
+    assert re.findall("First|Second|We did", brief.export_text()) == ["First"]
+    assert re.findall("First|Second|We did", full.export_text()) == ["First", "Second", "We did"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "controls --folds 3",
+        "controls --jobs 2 --scheduler tcp://127.0.0.1:1",
+        "controls --resume --checkpoints none",
+        "controls --verbose --json -",
+        "crossfit --crossfit blocks",
+        "ensemble --method linear --crossfit blocks",
+        "inject --contamination none --amplitude 1",
+        "simulate --out o.fits --resume",
+        "export --out job --checkpoints kept",
+        "study --checkpoints kept",
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(cli, command):
+    ran = cli(*command.split())
+    assert ran.status == 2 and "would change nothing" in ran.err
+
+
+def test_folds_without_cross_fitting_are_refused_in_python_too():
+    with pytest.raises(ds.InputError, match="`folds` would change nothing"):
+        ds.inject(None, ds.Method("linear", folds=3))
+
+
+def test_a_file_that_a_parameter_names_is_no_place_for_an_output(cli, tmp_path):
+    (tmp_path / "fit.sh").write_text("precious")
+    ran = cli("inject", "--method", "external", "--param", "command=sh fit.sh", "--json", "fit.sh")
+    assert ran.status == 2 and "also an input" in ran.err

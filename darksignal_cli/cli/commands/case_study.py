@@ -31,15 +31,18 @@ def case_study(
     flat: FlatOptions,
     run: RunOptions,
 ) -> None:
-    """Compare correctors on a real map: variance, block R², band powers, injection.
+    """Compare correctors on a real map, by what they remove and what they keep of an injected field.
 
     The default methods are linear, ridge, kernel-ridge, forest, gbm and mlp.
     """
+    from darksignal_cli.io.write.atomic import check_fits_name
     from darksignal_cli.paper.case_study import compare
     from darksignal_cli.paper.case_study.desi import load_desi
     from darksignal_cli.reports.case_study import case_study_document, case_study_figure
     from darksignal_cli.reports.figures import check_figure_name, save_figure
 
+    if out:
+        check_fits_name(out)
     with session(run, [out, figure]) as running:
         chosen = methods.build(compare.METHODS, folds)
         if figure:

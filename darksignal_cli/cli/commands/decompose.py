@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import darksignal_cli as ds
-from darksignal_cli.cli.method_options import MethodOptions, Mocks
+from darksignal_cli.cli.method_options import MethodOptions
 from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import (
@@ -27,7 +27,9 @@ def decompose(
     ] = None,
     read: InputOptions,
     method: MethodOptions,
-    mocks: Mocks = 16,
+    mocks: Annotated[
+        int | None, Option(metavar="N", help="Draw this many mocks. Default: 16.", rich_help_panel="Mocks")
+    ] = None,
     sky: SkyOptions,
     flat: FlatOptions,
     truth: ContaminationOptions,
@@ -45,8 +47,10 @@ def decompose(
         chosen = method.build_if_named() if corrected else method.build("linear")
         inputs = read.load(data, corrected=corrected)
         if inputs and inputs.world:
-            refuse_beside_data(inputs, sky, truth, rho=rho)
+            refuse_beside_data(inputs, sky, truth, rho=rho, mocks=mocks)
         source, assume = choose_source(inputs, sky, flat, truth, rho=rho)
         running.protect(inputs, sky.cl)
-        result = ds.decompose(source, chosen, mocks=mocks, assume=assume, seed=run.seed, runner=running.runner)
+        result = ds.decompose(
+            source, chosen, mocks=16 if mocks is None else mocks, assume=assume, seed=run.seed, runner=running.runner
+        )
         running.finish(result.to_dict(), decomposition_document(result))

@@ -23,14 +23,17 @@ def ensemble(
     rho: Rho = None,
     run: RunOptions,
 ) -> None:
-    """Map each method's spread, and where methods disagree. Needs no truth.
+    """Map how much each method's result scatters, and where the methods disagree.
 
     The default methods are linear, kernel-ridge, forest, gbm and mlp.
     """
+    from darksignal_cli.io.write.atomic import check_fits_name
     from darksignal_cli.paper.ensemble import PANEL
     from darksignal_cli.paper.ensemble import ensemble as run_ensemble
     from darksignal_cli.reports.ensemble import ensemble_document
 
+    if out:
+        check_fits_name(out)
     with session(run, [out]) as running:
         chosen, inputs = methods.build(PANEL), read.load(data)
         refuse_beside_data(inputs, truth, rho=rho)

@@ -24,7 +24,7 @@ def export(
     flat: FlatOptions,
     run: RunOptions,
 ) -> None:
-    """Write the controls' mocks for a pipeline that runs elsewhere; then grade."""
+    """Write the controls' mocks as files, for a pipeline that runs elsewhere."""
     from darksignal_cli.reports.own_code import export_document
 
     with session(run, in_one_process=True) as running:

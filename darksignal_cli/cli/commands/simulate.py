@@ -1,12 +1,7 @@
 """`darksignal simulate`."""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Option
-
 import darksignal_cli as ds
-from darksignal_cli.cli.read_options import Data, InputOptions
+from darksignal_cli.cli.read_options import Data, FitsOut, InputOptions
 from darksignal_cli.cli.session import RunOptions, session
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, Rho, SkyOptions, choose_source
 
@@ -14,7 +9,7 @@ from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, 
 def simulate(
     *,
     data: Data = None,
-    out: Annotated[Path, Option(metavar="FILE", help="The FITS file to write.")],
+    out: FitsOut,
     read: InputOptions,
     sky: SkyOptions,
     flat: FlatOptions,

@@ -19,8 +19,8 @@ from darksignal_cli.grading.survey_setup import Source, SurveySetup, check_mocks
 from darksignal_cli.io.write.atomic import check_outputs
 from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.provenance import provenance_cards
-from darksignal_cli.methods.labels import by_label
-from darksignal_cli.methods.method import Method, MethodLike
+from darksignal_cli.methods.labels import by_label, full_label
+from darksignal_cli.methods.method import DEFAULT_FOLDS, Method, MethodLike, as_method
 from darksignal_cli.mocks.matched_recipe import Assumptions
 from darksignal_cli.mocks.recipe import SkySummary
 from darksignal_cli.paper.ensemble import Scatter, observed_survey
@@ -89,13 +89,18 @@ def case_study(
     check_mocks(mocks)
     if not (rhos and all(0 <= rho <= 1 for rho in rhos)):
         raise InputError(f"`rho` must be between 0 and 1, not {', '.join(f'{rho:g}' for rho in rhos)}.")
-    setup, named, runner = SurveySetup.of(source, assume, seed), by_label(methods), runner or Runner()
+    setup, runner = SurveySetup.of(source, assume, seed), runner or Runner()
+    listed = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+    given = [as_method(each, will_crossfit=True) for each in listed]
+    named = by_label([each if each.crossfit else replace(each, folds=DEFAULT_FOLDS) for each in given])
+    folds = {full_label(each): each.folds for each in given}
     survey, sky = observed_survey(setup), setup.recipe.summary()
     bands = log_bands(survey.geometry)
-    pairs = {label: (method, replace(method, crossfit="blocks")) for label, method in named.items()}
+    pairs = {label: (method, replace(method, crossfit="blocks", folds=folds[label])) for label, method in named.items()}
     pool = runner.share((survey, seed), ", ".join(named))
     fits = pool.map(_correct, [each for pair in pairs.values() for each in pair], "Correcting")
     corrected = [fit.corrected for fit in fits[::2]]
+    # Axes: map (the data, then each method), band.
     power = np.einsum("bii->ib", band_power(survey.footprint, bands, [survey.values, *corrected]))
 
     def injected(method: Method, rho: float) -> Injected:
@@ -140,6 +145,10 @@ def _correct(shared: tuple[Survey, int], method: Method) -> Correction:
 
 
 def _variance_ratio(survey: Survey, left: Array) -> Jackknife:
-    """The mean square of `left` over the map's variance, leaving out each spatial block in turn."""
+    """Σ w·left² / Σ w·(δ − δ̄)² over the pixels, with coverage w, leaving out each spatial block in turn.
+
+    For a centred corrected map this is the surviving variance. For the residual δ − ĉ of an out-of-fold prediction
+    it is 1 − R² (the DarkSignal paper, §11).
+    """
     sums = block_errors(survey, survey.values - left)
     return Jackknife(sums[:, 0] / sums[:, 1])

@@ -1,4 +1,4 @@
-"""The paper's recipe for a DESI pixweight file."""
+"""The recipe for a DESI pixweight file in §11 of the DarkSignal paper, which gives the templates and the cuts."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -26,13 +26,16 @@ ROUNDING = 1e-7
 
 
 def load_desi(path: str | Path, **options: Any) -> Inputs:
-    """LRGs and twelve templates at Nside 128, cut after degrading. `options` are those of `load`."""
+    """LRGs and twelve templates at Nside 128, cut after degrading. `options` are those of `load`.
+
+    The contrast is taken again on the pixels kept: δ′ = (1 + δ) / ⟨1 + δ⟩ − 1, with the mean weighted by coverage.
+    """
     for name in options.keys() & {"templates", "use_templates", "exclude_templates"}:
         raise InputError(f"The DESI preset chooses its own templates: leave out `{name}`.")
     try:
         inputs = load(path, path, use_templates=TEMPLATES, **DEFAULTS | options)
     except InputError as error:
-        raise InputError(f"The DESI preset cannot use {path}. {str(error).removeprefix('`use_templates`: ')}") from None
+        raise InputError(f"The DESI preset cannot use {path}. {error}") from None
     footprint, survey, geometry = inputs.footprint, inputs.survey, inputs.footprint.geometry
     if survey is None or not isinstance(geometry, Sphere) or geometry.frame != "C":
         raise InputError(f"{path} is not an equatorial HEALPix map, which the DESI preset's declination cut needs.")
@@ -47,7 +50,6 @@ def load_desi(path: str | Path, **options: Any) -> Inputs:
     failing = ", ".join(f"{np.count_nonzero(~met):,} fail {name}" for name, met in cuts.items())
     if len(kept) < MIN_PIXELS_PER_TEMPLATE * len(TEMPLATES):
         raise InputError(f"{path}: only {len(kept):,} pixels survive the DESI preset's cuts: {failing}.")
-    # The contrast is relative to the mean density, which the cuts change.
     footprint, relative = footprint.subset(kept), 1 + survey.values[kept]
     mean = float(np.average(relative, weights=footprint.coverage))
     survey = Survey(footprint, relative / mean - 1, True, survey.density and survey.density * mean)

@@ -112,4 +112,5 @@ def _first_problem(error: ValidationError) -> str:
     # A misspelt key also shows as a missing one, and is the better clue.
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     message = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return f"{'.'.join(map(str, problem['loc']))}: {message.removeprefix('Value error, ')}"
+    message = str(problem["ctx"]["error"]) if problem["type"] == "value_error" else message
+    return f"{'.'.join(map(str, problem['loc']))}: {message}"

@@ -9,6 +9,7 @@ from darksignal_cli.paper.study.table import by_replicate, select
 from darksignal_cli.statistics.resampling import bootstrap_mean
 
 RIGID = "ridge"
+# The level at which §8.3 of the DarkSignal paper compares methods. The two beside it show how much that choice matters.
 MATCHED_REMOVAL = 0.90
 MATCHED_LEVELS = (0.80, MATCHED_REMOVAL, 0.95)
 MATCHED_SLICES = ("ladder", "matched")
@@ -16,10 +17,11 @@ LOW_RHO, HIGH_RHO = 0.0, 0.5
 
 
 def clean_at_removal(removal: Array, clean: Array, level: float) -> float:
-    """The clean transfer where a ladder first reaches `level`, or NaN if it never does.
+    """The clean transfer T where a ladder's removal R first reaches `level`, or NaN if it never does.
 
-    The ladder starts from no correction. Both terms are linear in the prediction, so interpolating between two
-    rungs is exactly what blending their predictions would give.
+    T = T_a + (T_b − T_a)·(level − R_a) / (R_b − R_a) between the rungs a and b on either side. Both arrays run over
+    the rungs, and the ladder starts from no correction, R = 0 and T = 1. Both terms are linear in the prediction, so
+    this is exactly what blending the two rungs' predictions would give.
     """
     removal, clean = np.r_[0.0, removal], np.r_[1.0, clean]
     reached = np.flatnonzero(removal >= level)
@@ -42,11 +44,12 @@ def matched_clean(table: pd.DataFrame, method: str, rho: float, level: float = M
 
 
 def matched_gap(table: pd.DataFrame, method: str, rho: float, level: float = MATCHED_REMOVAL) -> pd.Series:
-    """How much more clean signal the method erases than ridge, when both remove `level`."""
+    """T_ridge − T_method by replicate: how much more clean signal the method erases when both remove `level`."""
     return (matched_clean(table, RIGID, rho, level) - matched_clean(table, method, rho, level)).dropna()
 
 
 def gap_growth(table: pd.DataFrame, method: str, level: float = MATCHED_REMOVAL) -> pd.Series:
+    """gap(ρ = 0.5) − gap(ρ = 0) by replicate, the quantity of H2 (the DarkSignal paper, §8.3)."""
     return (matched_gap(table, method, HIGH_RHO, level) - matched_gap(table, method, LOW_RHO, level)).dropna()
 
 

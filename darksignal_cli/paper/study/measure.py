@@ -57,6 +57,11 @@ def failure(message: str) -> dict[str, Any]:
 
 
 def _measure(run: Run) -> dict[str, Any]:
+    """The metrics of §6 of the DarkSignal paper, for one fit.
+
+    T(k) = Re⟨ŝ·s*⟩ / ⟨|s|²⟩ in each band, for the corrected map ŝ and the signal s. With the prediction ĉ and
+    coverage w, R² = 1 − Σ w·(δ − ĉ)² / Σ w·(δ − δ̄)². A disagreement is set against the error |ŝ − s − n| in each pixel.
+    """
     method, seed = run.variant.method, child_seed(run.seed, run.replicate)
     if run.protocol == "deploy":
         train, world = run.world.draw_pair(run.seed, run.replicate, new_sky=run.sky == "new", trained_on=run.trained_on)
@@ -87,6 +92,11 @@ def _measure(run: Run) -> dict[str, Any]:
 
 
 def _split_metrics(world: World, corrected: Array) -> dict[str, Any]:
+    """From the regression ŝ = clean·s⊥ + degenerate·s∥ + leakage·c + noise·n + ε (the DarkSignal paper, §6).
+
+    s∥ is the signal's part in the templates' span. Then transfer = (1 − ρ²)·clean + ρ²·degenerate,
+    removal = 1 − leakage, and unexplained = var(ε) / var(s).
+    """
     gram = split_gram(world, corrected)
     parts = Decomposition.of(gram[None])
     terms = {

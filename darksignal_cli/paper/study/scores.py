@@ -15,6 +15,7 @@ LINEAR_FAMILY = ("linear", "ridge", "lasso", "projection")
 PAPER_METHODS = ("none", *LINEAR_FAMILY, "quadratic", "pca", "ica", *FLEXIBLE)
 
 GRID_SLICES = ("rho", "snr", "family", "size", "observing")
+# From the DarkSignal paper: §8.2 defines a safe method, and §7 the controls.
 SAFE_CLEAN, SAFE_REMOVAL = 0.90, 0.80
 CONTROLS = {"zero": ("transfer", 0.95), "spurious": ("transfer", 0.95), "strong": ("removal", 0.80)}
 
@@ -69,6 +70,7 @@ def safe_share(rows: pd.DataFrame) -> Estimate:
 
 
 def pooled_share(rows: pd.DataFrame, flags: pd.Series) -> Estimate:
+    """Σ_r n_r·p_r / Σ_r n_r, where replicate r has n_r rows, a share p_r of them flagged. Replicates are resampled."""
     by_replicate = flags.groupby(rows["replicate"])
     return bootstrap_mean(by_replicate.mean(), by_replicate.size())
 
@@ -99,7 +101,11 @@ def score_methods(table: pd.DataFrame) -> tuple[MethodScore, ...]:
 
 
 def rank_methods(rows: pd.DataFrame) -> Ranking | None:
-    """Rankings by aggregate loss, over the worlds on which every method ran."""
+    """Rankings by the loss a·leakage² + b·(1 − transfer)² + c·unexplained (the DarkSignal paper, §6).
+
+    They cover the worlds on which every method ran. Each loss has the axes (world and replicate, method), and
+    Kendall's W is the agreement among its rows at a = b = c = 1.
+    """
     rows = rows[rows["status"] == "ok"]
     if rows["method"].nunique() < 2:
         return None

@@ -57,6 +57,7 @@ def by_replicate(rows: pd.DataFrame, values: str | pd.Series) -> pd.Series:
 
 
 def mean_of(rows: pd.DataFrame, values: str | pd.Series) -> Estimate:
+    """The mean of the replicates' means, with a 95% percentile bootstrap interval (the DarkSignal paper, §6)."""
     return bootstrap_mean(by_replicate(rows, values))
 
 
