@@ -24,9 +24,7 @@ REMAINDERS = {
 }
 TEMPLATES_SHOWN = 12
 STEPS_ON_SCREEN = 2
-FROM_ONE_SKY = (
-    "Estimates from one sky, against the selections that the data allow. PASS needs the interval above the gate."
-)
+FROM_ONE_SKY = "Estimates from one sky, against the selections that the data allow."
 
 
 def audit_document(result: Audit) -> Document:
@@ -170,11 +168,13 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
         figure, (axes,) = small_panels(["Estimated transfer"], "Share of the signal kept", height=3.2)
         linear = np.array([row.transfer.value + row.erased.value for row in data.bands])
         rows = [row.band for row in data.bands], [row.transfer for row in data.bands]
-        draw_by_band(axes, *rows, linear, linear - result.limits.max_unproved_deficit, None)
+        draw_by_band(axes, *rows, linear, None, None)
         edges = [data.bands[0].band.low, *(row.band.high for row in data.bands)]
         fails = linear - result.limits.max_contaminated_deficit
+        passes = linear - result.limits.max_unproved_deficit
+        axes.stairs(passes, edges, baseline=None, color="#17692f", linestyle="--", label="PASS if shown to be above")
         axes.stairs(fails, edges, baseline=None, color="#b3261e", linestyle=":", label="FAIL if shown to be below")
-        axes.legend(frameon=False, fontsize=9)
+        figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
         return figure
 
     low, high = data.chi_squared_range

@@ -81,7 +81,7 @@ def mask_map(geometry: Geometry, kept: Flags, labels: Index, regions: Sequence[s
     colours = ["black", *(colormaps["Set2"](number % 7) for number in range(len(regions)))]
     lowest = np.full(len(shown.pixels), float(len(regions)))
     np.minimum.at(lowest, cells, labels * kept)
-    _draw_map(axes, shown, lowest, {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(regions) + 0.5})
+    _draw_map(axes, shown, lowest, {"cmap": ListedColormap(colours), "clim": (-0.5, len(regions) + 0.5)})
     names = ["Masked", *(map(as_text, regions) if len(regions) > 1 else ["Kept"])]
     keys = [Patch(color=colour, label=name) for colour, name in zip(colours, names, strict=True)]
     figure.legend(handles=keys[int(kept.all()) :], loc="outside lower center", ncols=3, frameon=False)
@@ -98,13 +98,13 @@ def _colours(values: Array) -> dict[str, Any]:
     reach = np.quantile(np.abs(values - centre), 0.99)
     # Where nearly every pixel is the same, the few that differ set the scale.
     reach = next((each for each in (reach, np.ptp(values)) if each > CONSTANT * abs(centre)), 1.0)
-    return {"cmap": "RdBu_r", "vmin": centre - reach, "vmax": centre + reach}
+    return {"cmap": "RdBu_r", "clim": (centre - reach, centre + reach)}
 
 
 def _map_panels(geometry: Geometry, titles: Sequence[str]) -> tuple[Any, list[Any], Geometry, Index]:
     """The figure, its panels, the cells that they show, and each pixel's cell."""
     if isinstance(geometry, Sphere) and geometry.sky_fraction >= MIN_MOLLWEIDE_SKY:
-        return *small_panels(titles, "", 2, 3.5, "mollweide"), *degraded(geometry, SHOWN_NSIDE)
+        return *small_panels(titles, "", 2, 3.1, "mollweide"), *degraded(geometry, SHOWN_NSIDE)
     return *small_panels(titles, "", 2, 3.5), geometry, np.arange(len(geometry.pixels))
 
 
@@ -115,9 +115,18 @@ def _draw_map(axes: Any, geometry: Geometry, values: Array, style: dict[str, Any
 
 def _draw_mollweide(axes: Any, geometry: Any, values: Array, style: dict[str, Any]) -> Any:
     """Longitude 0 is in the middle, and grows to the left, as the sky is seen from inside."""
-    x, y = np.linspace(-np.pi, np.pi, MAP_SAMPLES + 1), np.linspace(-np.pi / 2, np.pi / 2, MAP_SAMPLES // 2 + 1)
-    rows = _rows_at(geometry, *np.meshgrid(-(x[1:] + x[:-1]) / 2, np.sin((y[1:] + y[:-1]) / 2)))
-    picture = axes.pcolormesh(x, y, np.where(rows >= 0, values[rows], np.nan), **style)
+    from matplotlib.image import AxesImage
+
+    across, up = ((np.arange(count) + 0.5) / count for count in (MAP_SAMPLES, MAP_SAMPLES // 2))
+    points = np.stack(np.meshgrid(across, up), axis=-1)
+    to_sky = axes.transAxes + axes.transData.inverted()
+    longitude, latitude = np.moveaxis(to_sky.transform(points.reshape(-1, 2)).reshape(points.shape), -1, 0)
+    rows = _rows_at(geometry, -longitude, np.sin(latitude))
+    # One image draws a hundred times faster than a mesh of projected cells.
+    picture = AxesImage(axes, cmap=style["cmap"], interpolation="nearest", origin="lower", extent=(0, 1, 0, 1))
+    picture.set(data=np.where(rows >= 0, values[rows], np.nan), clim=style["clim"], transform=axes.transAxes)
+    picture.set_clip_path(axes.patch)
+    axes.add_image(picture)
     axes.set_xticks(np.radians([-120, -60, 0, 60, 120]), ["120°", "60°", "0°", "300°", "240°"])
     axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
     axes.grid(color="black", alpha=0.15, linewidth=0.5)

@@ -35,13 +35,15 @@ def sky_figures(view: SkyView | None, outliers: Outliers | None, after: str) -> 
             )
             axes.plot(centres, spectra.before / unit, "o--", color="0.4", markersize=4, label="Before")
             axes.plot(centres, spectra.after / unit, "o-", markersize=4, label="After")
+            if spectra.without_outliers is not None:
+                axes.plot(centres, spectra.without_outliers / unit, "s-", markersize=4, label="After, without outliers")
             axes.set_yscale("log")
             band_axis(axes, spectra.bands)
         power.set_ylabel(f"Pseudo-C({geometry.scale_name})", fontsize=9)
         ratio.set_ylim(*np.clip(ratio.get_ylim(), [0, 3], [1 / 3, np.inf]))
         ratio.yaxis.set_major_formatter("{x:g}")
         ratio.yaxis.set_minor_formatter(lambda value, _: f"{value:g}" if round(value, 2) in (0.5, 2, 5) else "")
-        power.legend(frameon=False, fontsize=9)
+        figure.legend(*power.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
         return figure
 
     return [

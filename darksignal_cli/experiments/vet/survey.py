@@ -144,7 +144,7 @@ def _layout(parts: Sequence[VettedPart], regions: Sequence[str]) -> Layout:
         own = [step for name, step in zip(regions, steps, strict=True) if step and name == region]
         side = max(own, key=lambda step: abs(step.size)).side_of(geometry) if own else np.zeros(len(rows), bool)
         for inside in (False, True) if own else (False,):
-            name = f"{region}{'AB'[not inside] if own else ''}" or "ALL"
+            name = "_".join(filter(None, (region, ("SOUTH", "NORTH")[inside] * bool(own)))) or "ALL"
             labels[rows[side == inside]] = names.setdefault((name, inside), len(names) + 1)
     return replace(layout, regions=tuple(name for name, _ in names))
 
@@ -200,7 +200,7 @@ def _not_tested(templates: Sequence[VettedTemplate]) -> Iterator[str]:
     if any(each.holds_signal for each in templates):
         yield "Contamination that only a template left out would trace."
     yield "Untraced structure that is neither a step in latitude nor well above the signal."
-    yield "Any weights. The audit grades those."
+    yield "Any weights, which only the audit grades."
 
 
 def _named(part: str, line: str) -> str:

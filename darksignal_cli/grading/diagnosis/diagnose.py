@@ -11,7 +11,7 @@ from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.grading.audit.weights_tier import USUAL_RANGE
 from darksignal_cli.grading.diagnosis.chance import Chance
-from darksignal_cli.grading.diagnosis.masking import Cut, extreme_leverage, safe_threshold
+from darksignal_cli.grading.diagnosis.masking import Cut, extreme_leverage, safe_threshold, with_mean_in
 from darksignal_cli.grading.diagnosis.steps import Step, find_steps
 from darksignal_cli.grading.diagnosis.tails import Tail, find_tails
 from darksignal_cli.grading.gates import Gates
@@ -51,10 +51,7 @@ class Fitted:
     @cached_property
     def contrast(self) -> Array:
         """Corrected, with each outlier set to the mean of the rest."""
-        values, trusted = self.correction.corrected.copy(), self.survey.coverage.copy()
-        trusted[self.outliers.rows] = 0
-        values[self.outliers.rows] = np.average(values, weights=trusted)
-        return values
+        return with_mean_in(self.correction.corrected, self.outliers.rows, self.survey.coverage)
 
     @cached_property
     def chance(self) -> Chance:

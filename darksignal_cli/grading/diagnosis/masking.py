@@ -8,7 +8,7 @@ import numpy as np
 from darksignal_cli.core.results import NOT_IN_JSON
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.core.survey import Footprint
-from darksignal_cli.geometry.base import Array, Flags
+from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.statistics.outliers import OUTLIER_SIGMAS, deviations
 
@@ -39,6 +39,14 @@ class Cut:
     def phrase(self) -> str:
         kind = "outlying " if self.kind == "outliers" else ""
         return f"{self.pixels:,} {kind}pixel{'s' * (self.pixels > 1)} with {self.reason}"
+
+
+def with_mean_in(values: Array, rows: Index, coverage: Array) -> Array:
+    """The map with these rows set to the mean of the rest."""
+    values, trusted = values.copy(), coverage.copy()
+    trusted[rows] = 0
+    values[rows] = np.average(values, weights=trusted)
+    return values
 
 
 def extreme_leverage(footprint: Footprint) -> Flags:

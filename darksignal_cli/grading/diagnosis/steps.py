@@ -61,7 +61,7 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
         return ()
     span = Span.of(np.column_stack([footprint.templates, geometry.positions]), footprint.coverage)
     residual = span.centre(contrast) - span.project(contrast)
-    found = []
+    found, listed = [], []
     latitudes = {frame: _latitudes(geometry, frame) for frame in (("G", "C", "E") if geometry.frame else (None,))}
     for where, regions, above, named in _candidates(latitudes, span, residual):
         side = _side(latitudes, above)
@@ -74,6 +74,7 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
         excess = chance.band_excess(residual - size * untraced, footprint.coverage, LARGE_SCALES)
         error = float(np.sqrt(chance.covariance([lever])[0, 0] * max(excess, 1)))
         significant = abs(size) > error * (NAMED_SIGMAS if named else SEARCHED_SIGMAS)
+        listed += [where] * named
         if named or significant:
             rank = significant, size**2 * variance * (NAMED_PREFERENCE if named else 1)
             found.append((rank, where, size, error, regions, above))
@@ -81,6 +82,7 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
     return tuple(
         Step(where, size, error, rank[0] and not place, regions, above)
         for place, (rank, where, size, error, regions, above) in enumerate(found)
+        if where in listed or not place
     )
 
 

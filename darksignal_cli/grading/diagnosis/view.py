@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.geometry.bands import Band, band_means, log_bands, weighted_modes
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.diagnosis.masking import with_mean_in
 from darksignal_cli.grading.survey_setup import SurveySetup
 
 # Large maps get fewer mocks, since these only shade a plot.
@@ -25,6 +26,8 @@ class Spectra:
     bands: tuple[Band, ...]
     before: Array
     after: Array
+    without_outliers: Array | None
+    """After. None where there are no outliers."""
     typical: Array
     low: Array
     high: Array
@@ -63,4 +66,7 @@ class SkyView:
         roots = np.cbrt([mock(index) for index in range(count)])
         centre, reach = roots.mean(axis=0), stdtrit(count - 1, 0.975) * roots.std(axis=0, ddof=1)
         low, high = np.maximum(centre - reach, centre / 10) ** 3, (centre + reach) ** 3
-        return Spectra(bands, power(self.before), power(self.after), centre**3, low, high)
+        trusted = None
+        if setup.outliers and setup.outliers.count:
+            trusted = power(with_mean_in(self.after, setup.outliers.rows, footprint.coverage))
+        return Spectra(bands, power(self.before), power(self.after), trusted, centre**3, low, high)
