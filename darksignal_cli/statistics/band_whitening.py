@@ -15,7 +15,7 @@ POWER_FLOOR = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class BandWhitening:
-    """If a band's total power is P = L·Lᵀ, a residual r becomes L⁻¹·r·L⁻ᵀ, whose elements are independent of each other.
+    """If a band's total power is P = L·Lᵀ, a residual r becomes L⁻¹·r·L⁻ᵀ, whose elements are independent.
 
     `Windows.band_coupling` then gives their covariance between bands. L is lower triangular, so no element but the last
     depends on the tracer's own spectrum.

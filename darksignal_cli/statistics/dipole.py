@@ -1,12 +1,13 @@
 """The dipole of a map on part of the sky."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from darksignal_cli.core.joint_fit import inverse_kept
 from darksignal_cli.core.span import Span
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.errors import InputError
@@ -14,6 +15,8 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
 
 AXES = ("x", "y", "z")
+# A dipole of this size is planted to measure a response. It is about that of quasar counts.
+STEP = 0.01
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,18 @@ class Dipole:
         """
         patterns = map(self.pattern, np.eye(3))
         return np.eye(3) - np.column_stack([self([self.footprint.span.project(each)]) for each in patterns])
+
+    def inverse_response(self, residual: Callable[[Array], Array]) -> Array:
+        """R⁻¹ for a least-squares fit, given as what it leaves of a map. It drops a direction that is fitted whole."""
+        return self.span.rotation @ inverse_kept(self.span, residual) @ np.linalg.inv(self.span.rotation)
+
+    def steps(self, index: int) -> Array:
+        """Three dipoles to plant in a mock. Mocks alternate in sign, so a curved response averages to its slope."""
+        return STEP * (-1) ** index * np.eye(3)
+
+    def response(self, corrected: Array, moved: Sequence[Array], steps: Array) -> Array:
+        """R, from a corrected map, and the same map corrected with each of the `steps` planted in it."""
+        return np.column_stack([self([each - corrected]) for each in moved]) @ np.linalg.inv(steps.T)
 
 
 def has_dipole(footprint: Footprint) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Flags
 
 MAX_STEPS = 60
 # A fit has converged when its step is this small, in σ.
@@ -29,7 +29,7 @@ def least_squares(derivatives: Array) -> Array:
     return np.linalg.pinv(derivatives / scale) / scale.mT
 
 
-def gauss_newton(linearised: Linearised, start: Array) -> tuple[Array, Array]:
+def gauss_newton(linearised: Linearised, start: Array) -> tuple[Array, Flags]:
     """The parameters at which Dᵀ·C⁻¹·(d − μ) = 0, and whether they were reached. Leading axes are separate fits.
 
     D and C are taken afresh at each step, so both end at the best fit. With a covariance that follows the model, this

@@ -74,7 +74,7 @@ class Windows:
         ell = geometry.mode_scales.astype(int)
 
         def by_multipole(products: Array) -> Array:
-            return np.bincount(ell, products, len(geometry.scales))
+            return np.bincount(ell, products, len(geometry.scales)).astype(float)
 
         def masked(field: int, modes: Array) -> Array:
             footprint = self.spectra.footprints[field]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.theory.cosmology import DELTA_C, Cosmology, pyccl
@@ -65,6 +66,8 @@ class Theory:
     rsd: bool = True
     fnl_p: float = 1.0
     cosmology: Cosmology = field(default_factory=Cosmology)
+    files: tuple[InputFile, ...] = ()
+    """That the samples were read from."""
 
     def __post_init__(self) -> None:
         if not -5 <= self.fnl_p <= 5:
@@ -126,8 +129,7 @@ class Theory:
         table = np.r_[2 * sample.z[0] - sample.z[1], sample.z, 2 * sample.z[-1] - sample.z[-2]]
         top = table[np.flatnonzero(sample.nz)[-1] + 2]
         z = np.r_[np.linspace(0, top, 1500), np.geomspace(top, FARTHEST_REDSHIFT, 200)[1:]]
-        nz = np.interp(z, table, np.r_[0, sample.nz, 0])
-        nz[0] = 0
+        nz = np.interp(z, table, np.r_[0, sample.nz, 0]) * (z > 0)
         bias = np.interp(z, sample.z, np.broadcast_to(sample.bias, sample.z.shape))
         # At s = 0.4 the sources that lensing adds make up for the area that it stretches.
         slope = None if sample.magnification in (None, 0.4) else (z, np.full_like(z, sample.magnification))

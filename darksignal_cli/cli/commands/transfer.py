@@ -7,9 +7,12 @@ from typing import Annotated
 from typer import Option
 
 import darksignal_cli as ds
-from darksignal_cli.cli.method_options import MethodOptions, Mocks
-from darksignal_cli.cli.read_options import Data, ReadOptions
+from darksignal_cli.cli.method_options import MethodOptions
+from darksignal_cli.cli.parts import PartOptions
+from darksignal_cli.cli.read_options import Data, FitsOut, InputOptions
 from darksignal_cli.cli.session import Report, RunOptions, session
+from darksignal_cli.cli.theory_options import Edges, MocksOrDefault, SelectionOut, TheoryOptions, parse_edges
+from darksignal_cli.cli.tracer_options import TracerOptions
 from darksignal_cli.cli.world_options import ContaminationOptions, FlatOptions, SkyOptions, choose_source
 from darksignal_cli.errors import InputError
 
@@ -17,16 +20,22 @@ from darksignal_cli.errors import InputError
 def transfer(
     *,
     data: Data = None,
-    out: Annotated[Path, Option(metavar="FILE", help="The FITS tables to write.")],
-    edges: Annotated[
-        str | None, Option(metavar="L,L,…", help="Your band edges. Default: 12 logarithmic bands.")
+    out: FitsOut,
+    edges: Edges = None,
+    sacc: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the debiased spectra, windows and covariance as SACC.")
     ] = None,
+    deconvolve: Annotated[bool, Option("--deconvolve", help="Give band powers with the mask deconvolved.")] = False,
+    out_selection: SelectionOut = None,
     own_mocks: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Your uncontaminated mocks: a file, folder or glob. Repeatable.")
     ] = None,
-    read: ReadOptions,
+    read: InputOptions,
+    parts: PartOptions,
+    tracing: TracerOptions,
+    theory: TheoryOptions,
     method: MethodOptions,
-    mocks: Mocks = 200,
+    mocks: MocksOrDefault = None,
     sky: SkyOptions,
     flat: FlatOptions,
     truth: ContaminationOptions,
@@ -34,34 +43,46 @@ def transfer(
     run: RunOptions,
 ) -> None:
     """Export a method's transfer function, and its bias on C_ℓ and w(θ)."""
+    from darksignal_cli.experiments.transfer.trials import DEFAULT_MOCKS
     from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.io.sources import expand
     from darksignal_cli.reports.transfer import transfer_document
 
-    if edges is not None and not all(edge.strip().isdecimal() for edge in edges.split(",")):
-        raise InputError(f"--edges takes whole numbers such as 2,10,30, not {edges!r}.")
-    with session(run, [out], report) as running:
-        chosen, inputs = method.build(DEFAULT_METHOD), read.load(data)
+    bands = parse_edges(edges)
+    if own_mocks and mocks is not None:
+        raise InputError("--own-mocks uses every mock that you give, so it takes no --mocks.")
+    with session(run, [out, sacc, out_selection], report) as running:
+        tracer, read = tracing.load(read)
+        chosen, model, samples = method.build(DEFAULT_METHOD), theory.build(), parts.load(read, data)
+        bins, first = samples.bins, samples.first
+        if (sacc or deconvolve or out_selection) and not (first and first.footprint.geometry.describe().get("nside")):
+            raise InputError("--sacc, --deconvolve and --out-selection need your maps, as HEALPix.")
+        if out_selection and data is None:
+            raise InputError("--out-selection needs DATA, on which the selection's uncertainty is measured.")
         surveys = []
         for path in expand(own_mocks):
-            mock = read.load(Path(str(path)))
-            assert inputs and mock and mock.survey
-            surveys.append(
-                replace(mock.survey, footprint=replace(mock.footprint, templates=inputs.footprint.templates))
-            )
-            inputs = replace(inputs, files=(*inputs.files, replace(mock.files[0], role="mock")))
-        source, assume = choose_source(inputs, sky, flat, truth)
-        running.protect(inputs, sky.cl)
-        bands = None if edges is None else [int(edge) for edge in edges.split(",")]
+            mock = replace(parts, regions=None).load(read, Path(str(path))).bins
+            surveys.append({name: each.survey for name, each in mock.items() if each.survey})
+            file = replace(next(iter(mock.values())).files[0], role="mock")
+            bins = {name: replace(each, files=(*each.files, file)) for name, each in bins.items()}
+        first = next(iter(bins.values()), None)
+        source, assume = choose_source(first, sky, flat, truth)
+        running.protect(first, sky.cl, *(file.path for each in (tracer, model) if each for file in each.files))
         result = ds.transfer(
-            source,
+            bins or source,
             chosen,
-            mocks=mocks,
+            mocks=DEFAULT_MOCKS if mocks is None else mocks,
             edges=bands,
             own_mocks=surveys,
+            tracer=tracer,
+            theory=model,
             assume=assume,
             seed=run.seed,
             runner=running.runner,
         )
-        result.write(out)
+        result.write(out, deconvolve)
+        if sacc and not result.withheld:
+            result.write_sacc(sacc, deconvolve)
+        if out_selection and not result.withheld:
+            result.selection().write(out_selection)
         running.finish(result.to_dict(), transfer_document(result, str(out)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import hypot, isfinite
+from math import hypot, isfinite, isinf, isnan
 
 from scipy.special import ndtri
 
@@ -16,6 +16,8 @@ DEFAULT_MAX_BIAS = 0.5
 FALSE_FAIL = 0.01
 # The half-width of a 95% interval, in standard errors.
 WIDTH_95 = float(ndtri(0.975))
+# A parameter that keeps less than this share of a true change cannot be recovered from mocks.
+MIN_SLOPE = 0.05
 
 
 def around(value: float, error: float) -> Estimate:
@@ -65,12 +67,12 @@ def parameter_gates(
     """One gate for each parameter: on |bias|/σ, or for a `debiased` analysis on the systematic error over σ.
 
     A PASS needs the whole 95% interval within the limit. A systematic error that more mocks would bring within it
-    is INCONCLUSIVE.
+    is INCONCLUSIVE. A parameter that the correction erases has an infinite one, and fails either way.
     """
     widening = float(ndtri(1 - FALSE_FAIL / len(parameters))) / WIDTH_95
     gates = []
     for name, each in parameters.items():
-        if debiased:
+        if debiased or not isfinite(each.systematic_error):
             whole = each.systematic_error / each.sigma
             estimate = Estimate(whole, each.selection_error / each.sigma, whole)
             measure, quantity, least = "systematic_error", "the systematic error in σ", estimate.low
@@ -91,10 +93,11 @@ def verdict_of(label: str, gates: tuple[GateResult, ...]) -> tuple[Verdict, str]
     order = [Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.FAIL]
     worst = max(gates, key=lambda gate: (order.index(gate.verdict), gate.estimate.high))
     figure, limit = worst.estimate, f"the limit of {worst.limit:g}σ"
-    if not isfinite(figure.value):
-        effect = f"{label} leaves too little of {worst.control} to recover it"
-        return worst.verdict, f"{effect}."
-    if worst.measure == "bias":
+    if isinf(figure.value):
+        return worst.verdict, f"{label} leaves too little of {worst.control} to recover it."
+    if isnan(figure.value):
+        effect = f"{label} has an effect on {worst.control} that is withheld"
+    elif worst.measure == "bias":
         effect = f"{label} moves {worst.control} by {figure.value:.2f}σ ({figure.low:.2f} to {figure.high:.2f})"
     else:
         effect = f"once debiased, {label} leaves {worst.control} a systematic error of {figure.value:.2f}σ"
