@@ -24,7 +24,7 @@ def impact_document(result: Impact) -> Document:
     dipoles = {"": result.dipole} if result.dipole else result.dipoles
     sections += [_dipole_table(name, each, result.inputs.geometry["frame"]) for name, each in dipoles.items()]
     sections += [Notes("Next", list(_next_steps(result))), _error_table(result.parameters)]
-    if result.bands:
+    if result.spectra:
         rows = [
             (
                 f"{b.field_1} × {b.field_2}",
@@ -32,7 +32,7 @@ def impact_document(result: Impact) -> Document:
                 number(b.bias_sigmas, 2),
                 number(b.missed_sigmas, 2),
             )
-            for b in result.bands
+            for b in result.spectra
         ]
         sections += [Table("By band", ["Spectrum", "ℓ", "Bias / σ", "Of which missed"], rows, detail=True)]
         sections += [Figure("The bias of each band", lambda: _band_figure(result))]
@@ -118,8 +118,8 @@ def _next_steps(result: Impact) -> Iterator[str]:
 
 def _band_figure(result: Impact) -> Any:
     figure, panels = small_panels(["Bias, in σ", "Missed contamination, in σ"], "ℓ")
-    for pair in dict.fromkeys((band.field_1, band.field_2) for band in result.bands):
-        own = [band for band in result.bands if (band.field_1, band.field_2) == pair]
+    for pair in dict.fromkeys((band.field_1, band.field_2) for band in result.spectra):
+        own = [band for band in result.spectra if (band.field_1, band.field_2) == pair]
         centres, label = (
             [np.sqrt(band.ell_min * (band.ell_max + 1)) for band in own],
             " × ".join(pair).replace("$", r"\$"),

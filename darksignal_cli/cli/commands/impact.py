@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from darksignal_cli.cli.method_options import MethodOptions
+from darksignal_cli.cli.multipole_options import MultipoleOptions
 from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
@@ -22,7 +23,10 @@ def impact(
         Argument(metavar="[DATA]", help="Uncorrected counts. Before there are any, give --templates alone."),
     ] = None,
     parameter: Annotated[
-        list[str] | None, Option(metavar="NAME", help="amplitude (the default), fnl or dipole. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="NAME", help="amplitude (the default), fnl or dipole; for P(k), fnl, bias or fsigma8. Repeatable."
+        ),
     ] = None,
     derivative: Annotated[
         list[str] | None, Option(metavar="NAME=FILE", help="Your own parameter: text with ℓ and ∂C_ℓ/∂θ. Repeatable.")
@@ -41,6 +45,7 @@ def impact(
     read: InputOptions,
     parts: PartOptions,
     tracing: TracerOptions,
+    volume: MultipoleOptions,
     method: MethodOptions,
     mocks: MocksOrDefault = None,
     sky: SkyOptions,
@@ -55,13 +60,38 @@ def impact(
     from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.reports.impact import impact_document
 
-    bands, derivatives = parse_edges(edges), by_name("derivative", derivative)
+    derivatives = by_name("derivative", derivative)
+    named = [name.strip().lower() for each in parameter or () for name in each.split(",")]
     if weights is None and (kind or data_column):
         raise InputError("--kind and --data-column need --weights.")
     with session(run, reporting=reporting) as running:
         chosen = method.build_if_named() if weights else method.build(DEFAULT_METHOD)
         tracer, read = tracing.load(read)
-        model, samples = theory.build(), parts.load(read, data, weights=weights, kind=kind, data_column=data_column)
+        samples = parts.load(read, data, weights=weights, kind=kind, data_column=data_column)
+        if volume.wanted:
+            unused: dict[str, object] = {
+                "sky": sky,
+                "tracer": tracer,
+                "weights": weights,
+                "derivative": derivative,
+                "lmin": lmin,
+            }
+            unused |= {"lmax": lmax, "amplitude": truth.amplitude}
+            volume.impact(
+                running,
+                samples,
+                chosen or method.build(DEFAULT_METHOD),
+                theory,
+                edges=edges,
+                unused=unused,
+                mocks=mocks,
+                parameters=named,
+                max_bias=max_bias,
+                debiased=debiased,
+                blind=blind,
+                contamination=truth.contamination,
+            )
+        model = theory.build()
         if samples.first is None:
             raise InputError("Give DATA and --templates, or before there are data, --templates and --density.")
         others = (file.path for each in (tracer, model) if each for file in each.files)
@@ -69,14 +99,14 @@ def impact(
         result = measure(
             samples.bins,
             chosen,
-            parameters=[name.strip().lower() for each in parameter or () for name in each.split(",")],
+            parameters=named,
             derivatives=derivatives,
             theory=model,
             tracer=tracer,
             max_bias=max_bias,
             debiased=debiased,
             mocks=DEFAULT_MOCKS if mocks is None else mocks,
-            edges=bands,
+            edges=parse_edges(edges),
             lmin=lmin,
             lmax=lmax,
             blind=blind,

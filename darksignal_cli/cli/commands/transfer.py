@@ -8,6 +8,7 @@ from typer import Option
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions
+from darksignal_cli.cli.multipole_options import MultipoleOptions
 from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import Data, FitsOut, InputOptions
 from darksignal_cli.cli.session import Report, RunOptions, session
@@ -34,6 +35,7 @@ def transfer(
     parts: PartOptions,
     tracing: TracerOptions,
     theory: TheoryOptions,
+    volume: MultipoleOptions,
     method: MethodOptions,
     mocks: MocksOrDefault = None,
     sky: SkyOptions,
@@ -42,19 +44,33 @@ def transfer(
     report: Report = None,
     run: RunOptions,
 ) -> None:
-    """Export a method's transfer function, and its bias on C_ℓ and w(θ)."""
+    """Export a method's transfer function, and its bias on C_ℓ and w(θ), or on P(k) multipoles."""
     from darksignal_cli.experiments.transfer.trials import DEFAULT_MOCKS
     from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.io.sources import expand
     from darksignal_cli.reports.transfer import transfer_document
 
-    bands = parse_edges(edges)
     if own_mocks and mocks is not None:
         raise InputError("--own-mocks uses every mock that you give, so it takes no --mocks.")
     with session(run, [out, sacc, out_selection], report) as running:
         tracer, read = tracing.load(read)
-        chosen, model, samples = method.build(DEFAULT_METHOD), theory.build(), parts.load(read, data)
-        bins, first = samples.bins, samples.first
+        chosen, samples = method.build(DEFAULT_METHOD), parts.load(read, data)
+        if volume.wanted:
+            unused = {"sky": sky, "flat": flat, "tracer": tracer, "amplitude": truth.amplitude, "sacc": sacc}
+            unused |= {"deconvolve": deconvolve, "out_selection": out_selection}
+            volume.transfer(
+                running,
+                samples,
+                chosen,
+                theory,
+                out,
+                edges=edges,
+                own_mocks=own_mocks,
+                unused=unused,
+                mocks=mocks,
+                contamination=truth.contamination,
+            )
+        model, bins, first = theory.build(), samples.bins, samples.first
         if (sacc or deconvolve or out_selection) and not (first and first.footprint.geometry.describe().get("nside")):
             raise InputError("--sacc, --deconvolve and --out-selection need your maps, as HEALPix.")
         if out_selection and data is None:
@@ -72,7 +88,7 @@ def transfer(
             bins or source,
             chosen,
             mocks=DEFAULT_MOCKS if mocks is None else mocks,
-            edges=bands,
+            edges=parse_edges(edges),
             own_mocks=surveys,
             tracer=tracer,
             theory=model,

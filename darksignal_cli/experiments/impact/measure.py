@@ -144,9 +144,7 @@ def _bands(collection: Collection, edges: Sequence[int] | None, lmin: int | None
     low = geometry.min_scale if lmin is None else lmin
     high = min(geometry.max_scale, geometry.max_scale if lmax is None else lmax) + 1
     if not geometry.min_scale <= low < high:
-        raise InputError(
-            f"`lmin` must be from {geometry.min_scale} to {high - 1}, the last fitted. For ℓ = 1, use `parameter=dipole`."
-        )
+        raise InputError(f"`lmin` must be from {geometry.min_scale} to {high - 1}. For ℓ = 1, use `parameter=dipole`.")
     inner = [band.low for band in chosen_bands(geometry, None) if low < band.low < high]
     return merged_bands(geometry, [low, *inner, high], 4)
 

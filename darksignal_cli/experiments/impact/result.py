@@ -22,7 +22,7 @@ class Impact(Graded):
     dipole: DipoleImpact | None
     """With several bins this is None, and `dipoles` has one for each."""
     dipoles: dict[str, DipoleImpact]
-    bands: tuple[BandShift, ...]
+    spectra: tuple[BandShift, ...]
     skies: dict[str, SkySummary]
     withheld: str | None
     """Why there is no bias and no debiased value, if the mocks do not resemble the data."""
@@ -60,7 +60,7 @@ class Impact(Graded):
             for name, each in self.parameters.items()
         }
         return replace(
-            self, parameters=parameters, gates=tuple(replace(g, estimate=HIDDEN) for g in self.gates), bands=()
+            self, parameters=parameters, gates=tuple(replace(g, estimate=HIDDEN) for g in self.gates), spectra=()
         )
 
     def _with_dipoles(self, **changes: Any) -> Self:
