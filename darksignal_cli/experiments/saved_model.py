@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,33 +14,25 @@ from darksignal_cli.core.inputs import InputFile, Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result, plain
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.io.sources import record_file
 from darksignal_cli.io.write.atomic import check_outputs, write_text
 from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.whitened.model import Model
-from darksignal_cli.methods.whitened.terms import Axis, Kind, Term
+from darksignal_cli.methods.whitened.stored import model_from, stored_form
+from darksignal_cli.methods.whitened.templates import Smoothed
 
 FORMAT = "darksignal-model"
-# Version 1 is version 2 without tail terms.
-FORMAT_VERSION = 2
+# Version 2 is version 3 without smoothing, general terms, triple products or a unit.
+FORMAT_VERSION, OLDEST_VERSION = 3, 2
 MAX_BYTES = 200_000_000
-MODEL_ARRAYS = (
-    "centre",
-    "rotation",
-    "index_direction",
-    "coefficients",
-    "covariance",
-    "log_evidence",
-    "degrees_of_freedom",
-)
 
 
 @dataclass(frozen=True, eq=False)
 class SavedModel:
-    """A model with the normalisation of the map that it was fitted to, so that a pixel's weight never varies."""
+    """A model with the normalisation of the map that it was fitted to, so that it serves any pixels."""
 
     model: Model
     multiplicative: bool
@@ -53,24 +45,31 @@ class SavedModel:
 
     @classmethod
     def of(cls, model: Model, survey: Survey, clip: tuple[float, float] | None, files: tuple[InputFile, ...]) -> Self:
-        templates = survey.templates
-        selection = np.maximum(1 + model.predict(templates), SELECTION_FLOOR)
+        smoothed = model.smoothed_on(survey.footprint)
+        selection = np.maximum(1 + model.prediction(smoothed), SELECTION_FLOOR)
         mean = float(np.average(selection, weights=survey.coverage))
-        ranges = np.array([templates.min(axis=0), templates.max(axis=0)])
-        return cls(model, survey.multiplicative, mean, model.mean_row(templates, survey.coverage), clip, ranges, files)
+        ranges = np.array([survey.templates.min(axis=0), survey.templates.max(axis=0)])
+        return cls(model, survey.multiplicative, mean, model.mean_row(smoothed, survey.coverage), clip, ranges, files)
 
-    def maps(self, templates: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """WEIGHT and WEIGHT_ERR (or for an additive map PREDICTION and its error), from templates by name."""
-        matrix = self.matrix(templates)
-        prediction, error = self.model.predict(matrix), self.model.uncertainty(matrix, self.mean_row)
+    def maps(self, templates: Mapping[str, ArrayLike], geometry: Geometry | None = None) -> dict[str, Array]:
+        """WEIGHT and WEIGHT_ERR (or for an additive map PREDICTION and its error), from templates by name.
+
+        A model that smooths a template also needs the `geometry` of the pixels.
+        """
+        return self._maps(self.model.smoothed(self.matrix(templates), geometry))
+
+    def maps_on(self, footprint: Footprint) -> dict[str, Array]:
+        if footprint.template_names == self.model.template_names:
+            return self._maps(self.model.smoothed_on(footprint))
+        return self.maps(_by_name(footprint), footprint.geometry)
+
+    def _maps(self, smoothed: Smoothed) -> dict[str, Array]:
+        prediction, error = self.model.prediction(smoothed), self.model.uncertainty(smoothed, self.mean_row)
         if not self.multiplicative:
             return {"PREDICTION": prediction, "PREDICTION_ERR": error}
         selection = np.maximum(1 + prediction, SELECTION_FLOOR)
         weights = self.mean_selection / selection
         return {"WEIGHT": np.clip(weights, *(self.clip or (0, np.inf))), "WEIGHT_ERR": weights * error / selection}
-
-    def maps_on(self, footprint: Footprint) -> dict[str, Array]:
-        return self.maps(dict(zip(footprint.template_names, footprint.templates.T, strict=True)))
 
     def matrix(self, templates: Mapping[str, ArrayLike]) -> Array:
         named = {name.upper(): values for name, values in templates.items()}
@@ -83,7 +82,8 @@ class SavedModel:
 
     def write(self, path: str | Path) -> None:
         check_outputs([Path(path)], [file.path for file in self.files])
-        write_text(Path(path), json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **plain(self)}))
+        content = plain(vars(self) | {"model": stored_form(self.model)})
+        write_text(Path(path), json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **content}))
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
@@ -92,12 +92,13 @@ class SavedModel:
             if record.path.stat().st_size > MAX_BYTES:
                 raise ValueError("it is too large")
             content = json.loads(record.path.read_bytes())
-            if content["format"] != FORMAT or content["version"] not in (1, FORMAT_VERSION):
-                raise ValueError(f"it is {content['format']} version {content['version']}; upgrade DarkSignal")
+            if content["format"] != FORMAT or not OLDEST_VERSION <= content["version"] <= FORMAT_VERSION:
+                advice = "fit it again" if content["version"] < OLDEST_VERSION else "upgrade DarkSignal"
+                raise ValueError(f"it is {content['format']} version {content['version']}; {advice}")
             mean_row, ranges = (np.array(content[key], dtype=float) for key in ("mean_row", "template_ranges"))
             clip = content["clip"] and tuple(content["clip"])
             saved = cls(
-                _model(content["model"]),
+                model_from(content["model"]),
                 content["multiplicative"],
                 content["mean_selection"],
                 mean_row,
@@ -105,7 +106,7 @@ class SavedModel:
                 ranges,
                 (record,),
             )
-            trial = saved.maps(dict(zip(saved.model.template_names, ranges.T, strict=True)))
+            trial = saved._maps(saved.model.already_smooth(ranges))
             if not np.all(np.isfinite(list(trial.values()))):
                 raise ValueError("it predicts NaN")
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
@@ -117,6 +118,8 @@ class SavedModel:
 class Evaluated(Result):
     extrapolated_pixels: int
     """Where a template lies outside its range in the fit."""
+    smoothed_templates: tuple[str, ...]
+    """Those that were smoothed, on the grid of the fit."""
     footprint: Footprint = field(metadata=NOT_IN_JSON, repr=False)
     maps: dict[str, Array] = field(metadata=NOT_IN_JSON, repr=False)
 
@@ -127,9 +130,9 @@ class Evaluated(Result):
 
 
 def evaluate(saved: SavedModel, inputs: Inputs) -> Evaluated:
-    """A saved model's weights on any pixels that have its templates, at any resolution."""
+    """A saved model's weights on any pixels that have its templates, at any resolution that its smoothing allows."""
     footprint = inputs.footprint
-    templates = dict(zip(footprint.template_names, footprint.templates.T, strict=True))
+    templates = _by_name(footprint)
     matrix, (lowest, highest) = saved.matrix(templates), saved.template_ranges
     outside = (matrix < lowest) | (matrix > highest)
     for name, share in zip(saved.model.template_names, outside.mean(axis=0), strict=True):
@@ -137,15 +140,9 @@ def evaluate(saved: SavedModel, inputs: Inputs) -> Evaluated:
             raise InputError(f"{share:.0%} of the template {name} lies outside its range in the fit. Check its units.")
     provenance, summary = SurveySetup.of(inputs, None, 0).record()
     provenance = replace(provenance, files=(*saved.files, *provenance.files))
-    return Evaluated(provenance, summary, int(outside.any(axis=1).sum()), footprint, saved.maps(templates))
+    smoothed = tuple(saved.model.template_names[number] for number in saved.model.smoothing)
+    return Evaluated(provenance, summary, int(outside.any(axis=1).sum()), smoothed, footprint, saved.maps_on(footprint))
 
 
-def _model(content: Mapping[str, Any]) -> Model:
-    terms = tuple(Term(**term | {"cuts": tuple(term["cuts"])}) for term in content["terms"])
-    if any(term.kind not in get_args(Kind) for term in terms):
-        raise ValueError("it has an unknown term")
-    axes = {
-        int(n): Axis(np.array(a["edges"], dtype=float), a["centre"], a["spread"]) for n, a in content["axes"].items()
-    }
-    arrays = {name: np.array(content[name], dtype=float) for name in MODEL_ARRAYS}
-    return Model(tuple(content["template_names"]), axes=axes, terms=terms, **arrays)
+def _by_name(footprint: Footprint) -> dict[str, Array]:
+    return dict(zip(footprint.template_names, footprint.templates.T, strict=True))

@@ -12,7 +12,7 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
     rows = [
         (
             term.kind + (" at " if term.thresholds else "") + ", ".join(f"{each:.4g}" for each in term.thresholds),
-            " × ".join(term.templates),
+            (", " if term.kind in ("network", "polynomial") else " × ").join(term.templates),
             number(term.log_evidence, 1),
             number(term.degrees_of_freedom, 1),
         )
@@ -34,6 +34,7 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
             [("linear", "every template", "–", number(linear, 1)), *rows],
             f"{number(explanation.degrees_of_freedom, 1)} effective degrees of freedom in all.",
         ),
+        _noise_table(explanation),
         Figure(
             "Response curves",
             draw,
@@ -42,10 +43,26 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
     ]
 
 
+def _noise_table(explanation: Explanation) -> Table:
+    noisy = [each for each in explanation.noise if each.log_evidence is not None]
+    rows = [
+        (each.template, number(each.relative_noise, 2), number(each.smoothing, 1), number(each.log_evidence or 0, 1))
+        for each in noisy
+    ]
+    if len(noisy) < len(explanation.noise):
+        rows.append(("every other" if noisy else "every template", "none found", "–", "–"))
+    header = ["Template", "Noise, over its s.d.", "Smoothed over (pixels)", "Log evidence"]
+    caption = "Noise is found only in templates that the galaxies respond to."
+    return Table("Noise in the templates", header, rows, caption, detail=not noisy)
+
+
 def evaluation_document(result: Evaluated, path: str) -> Document:
     name, values = next(iter(result.maps.items()))
     beyond = f"In {result.extrapolated_pixels:,} pixels a template lies outside its range in the fit."
+    notes = list(result.inputs.notes)
+    if result.smoothed_templates:
+        notes.append(f"Smoothed on the grid of the fit, as the model records: {', '.join(result.smoothed_templates)}.")
     return Document(
         f"Wrote {name} from {number(values.min())} to {number(values.max())} on {len(values):,} pixels to {path}.",
-        [Notes("Warnings", [beyond] if result.extrapolated_pixels else []), Notes("Inputs", result.inputs.notes)],
+        [Notes("Warnings", [beyond] if result.extrapolated_pixels else []), Notes("Inputs", notes)],
     )

@@ -32,13 +32,17 @@ def error(world, method="whitened"):
     return np.var(fit(world.survey, method).corrected - world.signal - world.noise) / np.var(world.signal)
 
 
+def pyramid_on(geometry, precision):
+    return Pyramid.of(geometry.quadtree, geometry.positions, precision, geometry.period)
+
+
 GEOMETRIES = [Sphere(32, np.arange(5000)), Flat((50, 70), np.arange(3000)), Flat((64, 64), np.arange(4096), True)]
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_whitening_gives_smooth_maps_about_their_true_significance(geometry):
     rng = np.random.default_rng(0)
-    pyramid, maps = Pyramid.of(geometry, np.ones(len(geometry.pixels))), smooth_maps(geometry, 8, rng)
+    pyramid, maps = pyramid_on(geometry, np.ones(len(geometry.pixels))), smooth_maps(geometry, 8, rng)
     power = ds.Spectrum.power_law(geometry, 1.7, 3).with_sd(geometry, 1).at(geometry.scales)
     whitened, naive = [], []
     for _ in range(100):
@@ -54,7 +58,7 @@ def test_whitening_gives_smooth_maps_about_their_true_significance(geometry):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_the_adjoint_is_the_transpose(geometry):
     rng, size = np.random.default_rng(1), len(geometry.pixels)
-    whitener = Pyramid.of(geometry, rng.uniform(0.1, 1, size)).whitener(smooth_maps(geometry, 1, rng)[:, 0])
+    whitener = pyramid_on(geometry, rng.uniform(0.1, 1, size)).whitener(smooth_maps(geometry, 1, rng)[:, 0])
     maps = rng.normal(size=(size, 2))
     white = rng.normal(size=whitener.apply(maps).shape)
     np.testing.assert_allclose(whitener.apply(maps).T @ white, maps.T @ whitener.adjoint(white), rtol=1e-3)
@@ -197,7 +201,7 @@ def test_a_model_refuses_the_wrong_templates(cli, small, tmp_path, columns, caus
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda t: t[:200], lambda t: "[]", lambda t: t.replace('"version": 2', '"version": 9')]
+    "damage", [lambda t: t[:200], lambda t: "[]", lambda t: t.replace('"version": 3', '"version": 9')]
 )
 def test_a_damaged_or_newer_model_is_refused(small, tmp_path, damage):
     ds.correct(small.load()).model.write(path := tmp_path / "m.json")
@@ -206,7 +210,7 @@ def test_a_damaged_or_newer_model_is_refused(small, tmp_path, damage):
         ds.SavedModel.read(path)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [2])
 def test_a_stored_model_still_gives_its_weights(version):
     stored = json.loads((ROOT / f"tests/stored/model-{version}-expected.json").read_text())
     maps = ds.SavedModel.read(ROOT / f"tests/stored/model-{version}.json").maps(stored["templates"])

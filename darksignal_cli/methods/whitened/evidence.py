@@ -26,6 +26,11 @@ class Posterior:
     mean: Array
     covariance: Array
 
+    @property
+    def freedom(self) -> float:
+        """Each coefficient counts as 1 where the data fix it, and 0 where the prior does."""
+        return float(np.sum(1 - self.prior_precision * np.diag(self.covariance)))
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:
@@ -67,6 +72,12 @@ class Regression:
         covariance = np.linalg.inv(self.gram[np.ix_(columns, columns)] + np.diag(precision))
         return Posterior(variances, {}, columns, precision, covariance @ self.overlap[columns], covariance)
 
+    def log_evidence(self, variances: dict[Term, float]) -> float:
+        """Of these terms together, over that of none: (hᵀ H⁻¹ h − log det H + log det Λ) / 2, for H = gram + Λ."""
+        fit = self.posterior(variances)
+        occam = np.linalg.slogdet(fit.covariance)[1] + np.log(fit.prior_precision).sum()
+        return float(self.overlap[fit.columns] @ fit.mean + occam) / 2
+
     def _best_variances(self, posterior: Posterior) -> dict[Term, tuple[float, float]]:
         """For every term, given all the others: its best prior variance, and the log evidence that it then adds."""
         across = self.gram[:, posterior.columns]
@@ -92,3 +103,10 @@ def log_evidence(variances: Array, strengths: Array, scores: Array) -> Array:
     """What a term adds at each prior variance, from its information and its score along orthogonal directions."""
     spread = 1 + variances[:, None] * strengths
     return np.sum(variances[:, None] * scores**2 / spread - np.log(spread), axis=1) / 2
+
+
+def marginalised(gram: Array, precisions: Array) -> Array:
+    """The Gram matrix of [data, rest], from that of [data, nuisance, rest] and the nuisance's prior precisions."""
+    gone, kept = np.arange(1, 1 + len(precisions)), np.r_[0, 1 + len(precisions) : len(gram)]
+    across = gram[np.ix_(gone, kept)]
+    return gram[np.ix_(kept, kept)] - across.T @ np.linalg.solve(gram[np.ix_(gone, gone)] + np.diag(precisions), across)

@@ -1,55 +1,61 @@
-"""What depends on the footprint alone, and so serves every mock."""
+"""What depends on the footprint alone, and so serves every mock and every bin on it."""
 
-from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
 from darksignal_cli.core.survey import Footprint
-from darksignal_cli.geometry.base import Array
-from darksignal_cli.methods.whitened.pyramid import Pyramid
-from darksignal_cli.methods.whitened.terms import Axis, Feature
+from darksignal_cli.geometry.base import Array, Geometry
+from darksignal_cli.methods.whitened.smoothing import Neighbourhood
+from darksignal_cli.methods.whitened.templates import Templates
+from darksignal_cli.methods.whitened.terms import Axis
 
-PROBES = 12
+Kept = TypeVar("Kept")
 
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    pyramid: Pyramid
-    probes: Array
-    """White noise, with a spare first column for the data."""
-    axes: dict[int, Axis]
-    features: dict[int, Feature]
+_seen: WeakSet[Footprint] = WeakSet()
 
 
-_by_footprint: WeakKeyDictionary[Footprint, Prepared] = WeakKeyDictionary()
+def kept_on(owner: object, name: str, make: Callable[[], Kept]) -> Kept:
+    """Made once, and stored as a cached property is, so that it reaches the workers with its owner."""
+    key = f"_whitened_{name}"
+    if key not in vars(owner):
+        vars(owner)[key] = make()
+    return vars(owner)[key]
 
 
-def forget_prepared() -> None:
-    _by_footprint.clear()
+def neighbourhood_of(geometry: Geometry) -> Neighbourhood:
+    return kept_on(geometry, "neighbourhood", lambda: Neighbourhood.of(geometry))
 
 
-def prepare(footprint: Footprint) -> Prepared:
-    if footprint in _by_footprint:
-        return _by_footprint[footprint]
+def details_on(geometry: Geometry, templates: Array, numbers: list[int]) -> Array:
+    return neighbourhood_of(geometry).details(templates[:, numbers])
+
+
+def templates_of(footprint: Footprint) -> Templates:
+    return kept_on(footprint, "templates", lambda: _templates(footprint))
+
+
+def prepare(footprint: Footprint) -> SimpleNamespace:
+    return SimpleNamespace(features=templates_of(footprint))
+
+
+def _templates(footprint: Footprint) -> Templates:
     # Mocks with spurious templates have the pixels of an earlier footprint, and start with its templates.
-    twin, known = next(
-        (
-            (other, prepared)
-            for other, prepared in list(_by_footprint.items())
-            if other.geometry is footprint.geometry and np.array_equal(other.precision, footprint.precision)
-        ),
-        (None, None),
-    )
-    axes, features = {}, {}
-    for number, column in enumerate(map(np.ascontiguousarray, footprint.templates.T)):
-        if twin and known and number in known.axes and np.array_equal(column, twin.templates[:, number]):
-            axes[number], features[number] = known.axes[number], known.features[number]
+    twin = next((templates_of(other) for other in list(_seen) if other.geometry is footprint.geometry), None)
+    axes: dict[int, Axis] = {}
+    templates = Templates(footprint.templates, axes, partial(details_on, footprint.geometry, footprint.templates))
+    for number, column in enumerate(footprint.templates.T):
+        if twin and number in twin.axes and np.array_equal(column, twin.values[:, number]):
+            axes[number] = twin.axes[number]
+            if number in twin.known_features:
+                templates.known_features[number] = twin.known_features[number]
+            if number in twin.known_details:
+                templates.known_details[number] = twin.known_details[number]
         else:
             axes[number] = Axis.of(column)
-            features[number] = axes[number].feature(column)
-    if known:
-        return _by_footprint.setdefault(footprint, replace(known, axes=axes, features=features))
-    pyramid = Pyramid.of(footprint.geometry, footprint.precision)
-    probes = np.random.default_rng(0).standard_normal((pyramid.starts[-1], PROBES + 1))
-    return _by_footprint.setdefault(footprint, Prepared(pyramid, probes, axes, features))
+    _seen.add(footprint)
+    return templates

@@ -4,70 +4,106 @@ Real templates carry noise of their own, and some count the very galaxies being 
 small scales can be wrong on large ones. Giving each range its own slopes keeps that from passing for curvature.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.blas import dgemm
+from scipy.linalg.blas import sgemm
 
-from darksignal_cli.core.span import Span
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.pyramid import Whitener
 
 # Coarse levels share their slopes once they have fewer rows than this for each template.
 ROWS_PER_SLOPE = 100
+# Directions weaker than this in a range are rounding in single precision.
+RANK_TOLERANCE = 1e-10
 
 
 class Projection:
-    """`scale` multiplies each pixel before it is whitened."""
+    """The map m → (1 − Π) L (m − mean), where Π projects on the whitened linear terms within each range of rows.
 
-    def __init__(self, whitener: Whitener, scale: Array, span: Span) -> None:
-        self.whitener, self.scale, self.span = whitener.after_scaling(scale), scale, span
+    The `whiteners` take consecutive runs of the points. `coverage` adds up to one, and `basis` is (point, term).
+    """
+
+    def __init__(self, whiteners: Sequence[Whitener], coverage: Array, basis: Array) -> None:
+        self.whiteners, self.coverage = whiteners, coverage.astype(np.float32)
+        self.point_starts = np.cumsum([each.level_starts[1] for each in whiteners[:-1]], dtype=int)
+        self.row_starts = np.cumsum([each.level_starts[-1] for each in whiteners[:-1]], dtype=int)
         # Column 0 is the constant, and the rest are the linear terms.
-        self.linear = self.whitener.apply_to_blocks([np.ones((len(scale), 1)), span.basis], 1 + span.rank)
-        *starts, rows = whitener.level_starts
-        edges = [0, *(start for start in starts[1:] if rows - start >= ROWS_PER_SLOPE * span.rank), rows]
+        self.linear = self._apply(side_by_side([np.ones((len(basis), 1)), basis]))
+        rows = len(self.linear)
+        starts = [
+            first + start
+            for first, each in zip([0, *self.row_starts], whiteners, strict=True)
+            for start in each.level_starts[:-1]
+        ]
+        edges = [0, *(start for start in starts[1:] if rows - start >= ROWS_PER_SLOPE * basis.shape[1]), rows]
         self.ranges = [slice(start, stop) for start, stop in pairwise(edges)]
-        grams = [self.linear[each].T @ self.linear[each] for each in self.ranges]
-        self.gram = np.sum(grams, axis=0)
-        self.constant_overlaps = [gram[1:, :1] for gram in grams]
-        self.inverses = np.linalg.pinv(np.array(grams)[:, 1:, 1:], 1e-12, hermitian=True)
+        pieces = (self.linear[each].astype(float) for each in self.ranges)
+        self.grams = np.array([piece.T @ piece for piece in pieces])
+        self.inverses = np.linalg.pinv(self.grams[:, 1:, 1:], RANK_TOLERANCE, hermitian=True)
 
-    def whiten(self, blocks: Iterable[Array], width: int) -> Array:
-        """The `width` columns of the blocks, side by side."""
-        means: list[float] = []
+    def whiten(self, maps: Array) -> Array:
+        """(point, column) to (row, column)."""
+        return self.whiten_with_slopes(maps)[0]
 
-        def measured() -> Iterator[Array]:
-            for block in blocks:
-                means.extend(self.span.coverage @ block)
-                yield block
-
-        white = self.whitener.apply_to_blocks(measured(), width)
+    def whiten_with_slopes(self, maps: Array) -> tuple[Array, Array]:
+        """Also the slopes that were taken out, as (range, linear term, column)."""
+        white = self._apply(maps)
         # Scaled, a constant would take the shape of the fit itself, so it is removed here and is no free column.
-        return self.remove_linear(white, np.array(means))
+        return white, self.remove_linear(white, self.coverage @ maps)
 
-    def remove_linear(self, white: Array, means: Array | None = None) -> Array:
-        """Overwrites `white`. `means` are those of the maps that it came from, where they are to go too."""
-        means = np.zeros(white.shape[1]) if means is None else means
-        for rows, inverse, constant in zip(self.ranges, self.inverses, self.constant_overlaps, strict=True):
-            slopes = inverse @ ((self.linear[rows].T @ white[rows])[1:] - constant * means)
-            subtract_product(white[rows], self.linear[rows], np.vstack([means, slopes]))
-        return white
+    def remove_linear(self, white: Array, means: Array | float = 0.0) -> Array:
+        """Overwrites `white`, and returns the slopes. `means` are those of the maps that it came from."""
+        fits = np.empty((len(self.ranges), self.linear.shape[1], white.shape[1]))
+        for fit, rows, inverse, gram in zip(fits, self.ranges, self.inverses, self.grams, strict=True):
+            fit[0], fit[1:] = means, inverse @ ((self.linear[rows].T @ white[rows])[1:] - gram[1:, :1] * means)
+            subtract_product(white[rows], self.linear[rows], fit)
+        return fits[:, 1:]
 
     def adjoint(self, white: Array) -> Array:
-        maps = self.whitener.adjoint(white)
-        subtract_product(maps, self.span.coverage[:, None], np.ones((1, len(maps))) @ maps)
+        """The transpose of `whiten`, for columns that hold no linear terms."""
+        pieces = [each.adjoint(own) for each, own in zip(self.whiteners, np.split(white, self.row_starts), strict=True)]
+        maps = _joined(pieces)
+        subtract_product(maps, self.coverage[:, None], np.ones((1, len(maps)), np.float32) @ maps)
         return maps
 
-    def slopes(self, values: Array) -> tuple[Array, Array]:
-        """Generalised least-squares slopes over all scales, and their covariance."""
-        covariance = np.linalg.pinv(self.gram[1:, 1:], 1e-12, hermitian=True)
-        white = self.whitener.apply(self.span.centre(values)[:, None])[:, 0]
-        return covariance @ (white @ self.linear)[1:], covariance
+    def shared_slopes(self, slopes: Array) -> tuple[Array, Array]:
+        """One set of generalised least-squares slopes for all the ranges' (term, column), and its covariance."""
+        grams = self.grams[:, 1:, 1:]
+        covariance = np.linalg.pinv(grams.sum(axis=0), RANK_TOLERANCE, hermitian=True)
+        return covariance @ (grams @ slopes).sum(axis=0), covariance
+
+    def gram_of_sharing(self, slopes: Array) -> Array:
+        """What the columns' Gram matrix gains if all ranges must share their slopes: Σᵣ (Bᵣ − B)ᵀ Aᵣ (Bᵣ − B)."""
+        apart = slopes - self.shared_slopes(slopes)[0]
+        return (apart.transpose(0, 2, 1) @ self.grams[:, 1:, 1:] @ apart).sum(axis=0)
+
+    def _apply(self, maps: Array) -> Array:
+        runs = np.split(maps, self.point_starts)
+        return _joined([each.apply(run) for each, run in zip(self.whiteners, runs, strict=True)])
+
+
+def side_by_side(blocks: Sequence[Array]) -> Array:
+    return np.concatenate(blocks, axis=1, dtype=np.float32)
+
+
+def gram_of(white: Array) -> Array:
+    """whiteᵀ·white. Rounding in single precision could leave it indefinite, which a trace of ridge prevents."""
+    gram = (white.T @ white).astype(float)
+    gram[np.diag_indices_from(gram)] *= 1 + 1e-5
+    return gram
 
 
 def subtract_product(total: Array, left: Array, right: Array) -> None:
     """total −= left @ right, in one pass and with no temporary."""
     # BLAS would be handed a copy of any other array.
-    assert total.flags.c_contiguous and total.dtype == np.float64
-    dgemm(-1.0, right.T, left.T, 1.0, total.T, overwrite_c=True)
+    assert total.flags.c_contiguous and total.dtype == np.float32
+    if total.shape[1] == 1:
+        total -= left @ right.astype(np.float32)
+    else:
+        sgemm(-1.0, right.T, left.T, 1.0, total.T, overwrite_c=True)
+
+
+def _joined(pieces: list[Array]) -> Array:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -5,7 +5,6 @@ the parent's neighbours. What is left is nearly uncorrelated, with one variance 
 those variances whitens the map. Averages reach the largest scales, which a few neighbouring pixels cannot.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,7 +15,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from darksignal_cli.core.span import row_pieces
-from darksignal_cli.geometry.base import Array, Geometry, Index
+from darksignal_cli.geometry.base import Array, Index
 
 NEIGHBOURS = 4
 TOP_CELLS = 8
@@ -25,9 +24,6 @@ PRIOR_CELLS = 50
 # Variance grows 4-fold a level for power ∝ ℓ^−2. Guessing high only costs efficiency; guessing low costs signal.
 GROWTH_MARGIN = 1.3
 MAX_GROWTH = 6.0
-# Columns are whitened in batches of about this many values, but in no narrower ones than the sparse products like.
-BATCH_VALUES = 2**22
-NARROWEST_BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +52,26 @@ class Pyramid:
     levels: tuple[Level, ...]
 
     @classmethod
-    def of(cls, geometry: Geometry, precision: Array) -> Self:
-        codes, weights, centres = geometry.quadtree, precision, geometry.positions
+    def of(
+        cls, codes: Index, centres: Array, weights: Array, period: tuple[int, int] | None, depth: int | None = None
+    ) -> Self:
+        """From each cell's place in the quadtree, position and precision. `depth` keeps only the finest levels."""
         levels: list[Level] = []
-        while len(codes) > 1:
+        while len(codes) > 1 and len(levels) != depth:
             merged, parent = np.unique(codes >> 2, return_inverse=True)
             if len(merged) < TOP_CELLS:
                 merged, parent = merged[:1], 0 * parent
             totals = np.bincount(parent, weights).astype(float)
             average = csr_array((weights / totals[parent], (parent, np.arange(len(parent)))))
             parent_centres, fill = average @ centres, np.minimum(totals / np.quantile(totals, 0.75), 1.0)
-            gradient = _gradient(parent_centres, fill, centres - parent_centres[parent], parent, geometry.period)
-            levels.append(Level(weights, parent, average, gradient, fill))
+            gradient = _gradient(parent_centres, fill, centres - parent_centres[parent], parent, period)
+            levels.append(Level(weights, parent, average.astype(np.float32), gradient, fill))
             codes, weights, centres = merged, totals, parent_centres
         return cls(tuple(levels))
 
     @cached_property
     def starts(self) -> list[int]:
-        """The first row of each level when all are stacked, and last the row of the overall mean."""
+        """The first row of each level when all are stacked, and last the first row of the top cells."""
         return np.cumsum([0, *(len(level.parent) for level in self.levels)]).tolist()
 
     @cached_property
@@ -86,7 +84,7 @@ class Pyramid:
         widths = np.repeat([block.shape[1] for block in blocks], np.diff(self.starts))
         return np.concatenate(blocks, axis=None).astype(np.int32), np.r_[0, np.cumsum(widths)].astype(np.int32)
 
-    def whitener(self, residual: Array, flexibility: int = 0) -> "Whitener":
+    def whitener(self, residual: Array, flexibility: float = 0) -> "Whitener":
         """Fit each level's variance, and how far to trust its gradient, to a residual map.
 
         A level with few cells would lose much of its signal to `flexibility` nonlinear columns, so it is
@@ -94,7 +92,7 @@ class Pyramid:
         """
         variances: list[float] = []
         stencils, cells, trust = [], residual, 0.0
-        floor = 1e-12 * float(np.mean(residual**2)) + 1e-300
+        floor = 1e-12 * float(np.mean(residual**2)) + 1e-20
         for level in self.levels:
             parents = level.average @ cells
             detail, slope = cells - parents[level.parent], level.gradient @ parents
@@ -111,14 +109,14 @@ class Pyramid:
             scale = np.sqrt(level.weights / (variances[-1] * (1 + flexibility / max(count, 1))))
             gradient = level.gradient.data.reshape(len(scale), -1)
             # Each row holds the cell itself, and then its parent and the parent's neighbours.
-            stencil = np.empty((len(scale), 1 + gradient.shape[1]))
-            np.multiply(gradient, (-trust * scale)[:, None], out=stencil[:, 1:])
+            stencil = np.empty((len(scale), 1 + gradient.shape[1]), np.float32)
+            np.multiply(gradient, (-trust * scale).astype(np.float32)[:, None], out=stencil[:, 1:])
             stencil[:, 0] = scale
             stencil[:, 1] -= scale
             stencils.append(stencil)
             cells = parents
         rows = self.starts[-1]
-        details = csr_array((np.concatenate(stencils, axis=None), *self.pattern), shape=(rows, rows + 1))
+        details = csr_array((np.concatenate(stencils, axis=None), *self.pattern), shape=(rows, rows + len(cells)))
         return Whitener(tuple(level.average for level in self.levels), details, self.starts, np.array(variances))
 
 
@@ -137,7 +135,7 @@ class Whitener:
 
     def after_scaling(self, scale: Array) -> Self:
         """L·diag(scale), which spares every column a pass of its own."""
-        first, details = self.averages[0], self.details
+        first, details, scale = self.averages[0], self.details, scale.astype(np.float32)
         data = details.data.copy()
         data[: details.indptr[len(scale)] : details.indptr[1]] *= scale
         first = csr_array((first.data * scale[first.indices], first.indices, first.indptr), shape=first.shape)
@@ -145,35 +143,23 @@ class Whitener:
         return replace(self, averages=(first, *self.averages[1:]), details=details)
 
     def apply(self, maps: Array) -> Array:
-        """L times each column."""
-        return self.apply_to_blocks([maps], maps.shape[1])
-
-    def apply_to_blocks(self, blocks: Iterable[Array], width: int) -> Array:
-        """L times each of the `width` columns of the blocks, side by side."""
-        batch_width = max(BATCH_VALUES // self.level_starts[-1], NARROWEST_BATCH)
-        if width <= batch_width:
-            return self._apply(list(blocks))
-        white = np.empty((self.level_starts[-1], width))
-        batches = _batches(blocks, batch_width)
-        for start in range(0, width, batch_width):
-            white[:, start : start + batch_width] = self._apply(next(batches))
-        return white
-
-    def _apply(self, blocks: list[Array]) -> Array:
-        """Empties `blocks`, so that their memory can hold the result."""
-        stack = np.empty((self.level_starts[-1] + 1, sum(block.shape[1] for block in blocks)))
-        cells = np.split(stack, self.level_starts[1:])
-        np.concatenate(blocks, axis=1, out=cells[0])
-        blocks.clear()
-        for average, (children, parents) in zip(self.averages, pairwise(cells), strict=True):
-            parents[:] = average @ children
+        """L times each column of (pixel, column)."""
+        stack = np.empty((self.details.shape[1], maps.shape[1]), np.float32)
+        stack[: len(maps)] = maps
+        for average, (start, stop) in zip(self.averages, pairwise(self.level_starts), strict=True):
+            stack[stop : stop + average.shape[0]] = average @ stack[start:stop]
         return self.details @ stack
+
+    @cached_property
+    def _transposes(self) -> tuple[Any, list[Any]]:
+        return self.details.T, [average.T for average in self.averages]
 
     def adjoint(self, white: Array) -> Array:
         """Lᵀ times each column."""
-        cells = np.split(self.details.T @ white, self.level_starts[1:])
-        for average, (parents, children) in zip(self.averages[::-1], pairwise(cells[::-1]), strict=True):
-            children += average.T @ parents
+        details, spreads = self._transposes
+        cells = np.split(details @ white, self.level_starts[1:])
+        for spread, (parents, children) in zip(spreads[::-1], pairwise(cells[::-1]), strict=True):
+            children += spread @ parents
         return cells[0]
 
     def covariance(self, sums: Array) -> Array:
@@ -187,20 +173,6 @@ class Whitener:
                 total += piece.T @ piece
             sums = (level[:, stop : stop + average.shape[0]].T * (-1 / scale)) @ sums
         return total
-
-
-def _batches(blocks: Iterable[Array], width: int) -> Iterator[list[Array]]:
-    """The blocks' columns, `width` at a time."""
-    batch, room = [], width
-    for block in blocks:
-        while block.shape[1]:
-            batch.append(block[:, :room])
-            block, room = block[:, room:], room - batch[-1].shape[1]
-            if not room:
-                yield batch
-                batch, room = [], width
-    if batch:
-        yield batch
 
 
 def _gradient(centres: Array, fill: Array, offsets: Array, parent: Index, period: tuple[int, int] | None) -> Any:
@@ -221,6 +193,6 @@ def _gradient(centres: Array, fill: Array, offsets: Array, parent: Index, period
     ridge = 0.02 * np.trace(moments, axis1=1, axis2=2) + 1e-30
     slopes = np.linalg.solve(moments + ridge[:, None, None] * np.eye(centres.shape[1]), weighted)
     shares = np.einsum("cd,cdk->ck", offsets, slopes[parent])
-    data = np.column_stack([-shares.sum(axis=1), shares])
+    data = np.column_stack([-shares.sum(axis=1), shares]).astype(np.float32)
     pointers = np.arange(0, data.size + 1, count + 1, dtype=np.int32)
     return csr_array((data.ravel(), near.astype(np.int32)[parent].ravel(), pointers), shape=(len(parent), len(centres)))

@@ -1,14 +1,16 @@
 """Templates at more than one scale.
 
-A template t may hold pixel noise that the galaxies never saw. Its smoothed form is a blend of itself and two blurs,
+A template t may hold pixel noise that the galaxies never saw. Its smoothed form is a blend of itself and three blurs,
 
-    x = t − Σⱼ aⱼ dⱼ,    dⱼ = t − Sᵖ⁽ʲ⁾ t,    aⱼ ≥ 0,    Σⱼ aⱼ ≤ 1,
+    x = t − Σⱼ aⱼ dⱼ,    dⱼ = t − Bⱼ t,    aⱼ ≥ 0,    Σⱼ aⱼ ≤ 1,
 
-where S is the mean over 3 × 3 pixels, and the dⱼ are its *details*. The template alone cannot tell noise from real
-pixel-scale structure, so the blend a is chosen by how the galaxies respond.
+where the dⱼ are its *details*. With S the mean over 3 × 3 pixels, B₁ = S and B₂ = S⁵, and B₃ goes on to blur
+cells of 2 × 2 pixels. The template alone cannot tell noise from real pixel-scale
+ structure, so the blend a is chosen by how the galaxies respond.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,14 +21,20 @@ from darksignal_cli.geometry.base import Array, Geometry, Index
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
 
-# The passes p of each blur: about Gaussians of s.d. 0.8 and 2 pixels.
-PASSES = (1, 6)
-# The weight of a pixel in its own details: 1 − (central trinomial coefficient / 3ᵖ)².
-OWN_WEIGHTS = 1 - np.array([1 / 3, 141 / 3**6]) ** 2
+MIDDLE_PASSES, CELL_PASSES = 5, 10
+# Each blur is about a Gaussian of this variance along one axis, in square pixels.
+BLUR_VARIANCES = np.array([2 / 3, 10 / 3, 18])
+BLURS = len(BLUR_VARIANCES)
+GRID = 20
+# Every allowed blend, as (blend, blur).
+BLENDS = np.array([own for own in np.ndindex((GRID + 1,) * BLURS) if sum(own) <= GRID]) / GRID
+# The weight of a pixel in its own details.
+OWN_WEIGHTS = 1 - np.array([1 / 9, (51 / 3**5) ** 2, 1 / (2 * np.pi * 18)])
 # The variance that (1 − S)² leaves of unit white noise.
 WHITE_GAIN = 1.008
 # The share of pixels, the roughest, that are taken for real peaks, and the variance of a Gaussian cut there.
 PEAKS, VARIANCE_WITHOUT_PEAKS = 0.05, 0.759
+FLOOR_SAMPLE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +42,7 @@ class Neighbourhood:
     """`mean` is S. A neighbour outside the footprint counts as the pixel itself."""
 
     mean: Any
+    quadtree: Index
 
     @classmethod
     def of(cls, geometry: Geometry) -> Self:
@@ -42,35 +51,69 @@ class Neighbourhood:
         near = _neighbour_rows(geometry)
         columns = np.hstack([own, np.where(near < 0, own, near)])
         pointers = np.arange(0, columns.size + 1, 9, dtype=np.int32)
-        return cls(csr_array((np.full(columns.size, 1 / 9, np.float32), columns.ravel(), pointers), (count, count)))
+        mean = csr_array((np.full(columns.size, 1 / 9, np.float32), columns.ravel(), pointers), (count, count))
+        return cls(mean, geometry.quadtree)
+
+    @cached_property
+    def _cells(self) -> tuple[Index, Any, Any]:
+        """Each pixel's cell, the mean over each cell, and S as it acts on maps that are constant in a cell."""
+        _, cell, sizes = np.unique(self.quadtree >> 2, return_inverse=True, return_counts=True)
+        cell = cell.astype(np.int32)
+        average = csr_array(((1 / sizes[cell]).astype(np.float32), (cell, np.arange(len(cell), dtype=np.int32))))
+        spread = csr_array((self.mean.data, cell[self.mean.indices], self.mean.indptr), (len(cell), len(sizes)))
+        return cell, average, average @ spread
 
     def details(self, maps: Array) -> Array:
         """The details of maps (pixel, map), as (map, blur, pixel)."""
         # Without their offsets, single precision is enough.
-        blurred = centred = np.subtract(maps, maps[0], order="C").astype(np.float32)
-        details = np.empty((maps.shape[1], len(PASSES), len(maps)), np.float32)
-        for number, passes in enumerate(np.diff(PASSES, prepend=0)):
-            for _ in range(passes):
-                blurred = self.mean @ blurred
-            details[:, number] = (centred - blurred).T
+        centred = np.subtract(maps, np.median(maps[:: len(maps) // 100 + 1], axis=0), order="C").astype(np.float32)
+        cell, average, cell_mean = self._cells
+        narrow = self.mean @ centred
+        middle = _repeated(self.mean, narrow, MIDDLE_PASSES - 1)
+        wide = self.mean @ _repeated(cell_mean, average @ middle, CELL_PASSES).take(cell, axis=0)
+        details = np.empty((maps.shape[1], BLURS, len(maps)), np.float32)
+        for number, blurred in enumerate((narrow, middle, wide)):
+            details[:, number] = np.subtract(centred, blurred, out=blurred).T
         return details
+
+    def floor(self, values: Array) -> float:
+        """The s.d. of a map's white floor: the scatter of (1 − S)² t, which removes all that is smooth."""
+        rough = (values - values.mean()).astype(np.float32)
+        for _ in range(2):
+            rough -= self.mean @ rough
+        squares = np.square(rough[:: len(rough) // FLOOR_SAMPLE + 1], dtype=float)
+        bulk = squares[squares <= np.quantile(squares, 1 - PEAKS)]
+        return float(np.sqrt(bulk.mean() / VARIANCE_WITHOUT_PEAKS / WHITE_GAIN))
+
+
+def least_risk_blend(details: Array, noise: float) -> Array:
+    """The blend with the least of Stein's (1981) risk, ⟨e²⟩ − 2σ²⟨∂e/∂t⟩, if the noise has this s.d."""
+    some = details[:, :: details.shape[1] // FLOOR_SAMPLE + 1].astype(float)
+    squares = np.sum(BLENDS @ (some @ some.T / some.shape[1]) * BLENDS, axis=1)
+    return BLENDS[np.argmin(squares - 2 * noise**2 * BLENDS @ OWN_WEIGHTS)]
+
+
+def noise_variance(blend: Array, removed: Array) -> float:
+    """The variance σ² of the white noise for which x is the best estimate, from the part e = t − x that is removed.
+
+    Tweedie's formula (Efron 2011) gives e = −σ² ∂ log p(t)/∂t, and so ⟨e²⟩ = σ² ⟨∂e/∂t⟩.
+    """
+    return float(np.mean(np.square(removed, dtype=float)) / (blend @ OWN_WEIGHTS))
 
 
 def template_noise(footprint: Footprint) -> Array:
     """The s.d. of each template's white floor, over the template's own s.d. It needs no data and no fit.
 
-    The floor is the scatter of (1 − S)² t, which removes all that is smooth over three pixels. It bounds the pixel
-    noise from above, since real structure at the pixel scale counts too.
+    It bounds the pixel noise from above, since real structure at the pixel scale counts too.
     """
-    mean, noise = Neighbourhood.of(footprint.geometry).mean, []
-    for column in footprint.templates.T:
-        rough = ((column - column.mean()) / (column.std() or 1.0)).astype(np.float32)
-        for _ in range(2):
-            rough -= mean @ rough
-        squares = rough**2
-        bulk = squares[squares <= np.quantile(squares, 1 - PEAKS)]
-        noise.append(np.sqrt(bulk.mean(dtype=float) / VARIANCE_WITHOUT_PEAKS / WHITE_GAIN))
-    return np.minimum(noise, 1.0)
+    neighbourhood = Neighbourhood.of(footprint.geometry)
+    return np.minimum([neighbourhood.floor(column) / (column.std() or 1.0) for column in footprint.templates.T], 1.0)
+
+
+def _repeated(operator: Any, maps: Array, times: int) -> Array:
+    for _ in range(times):
+        maps = operator @ maps
+    return maps
 
 
 def _neighbour_rows(geometry: Geometry) -> Index:

@@ -4,24 +4,22 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from darksignal_cli.methods.whitened.evidence import Regression
-from darksignal_cli.methods.whitened.plausible import RELATIVE_VARIANCES, _gibbs
-from darksignal_cli.methods.whitened.terms import Term
+from darksignal_cli.methods.whitened.plausible import RELATIVE_VARIANCES, gibbs
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_draws_follow_the_posterior_summed_over_every_model(seed):
-    rng, terms = np.random.default_rng(seed), [Term("product", 0, 1), Term("curve", 0)]
+    rng = np.random.default_rng(seed)
     columns = rng.normal(size=(40, 9))
     columns[:, 1] += columns[:, 0]
     data = 0.35 * columns[:, 0] + rng.normal(size=40)
-    odds, both = dict(zip(terms, (0.5, 0.2), strict=True)), np.column_stack([data, columns])
+    odds, both = (0.5, 0.2), np.column_stack([data, columns])
 
     chances, means, squares, present = [], [], [], []
     for variances in product([0, *RELATIVE_VARIANCES], repeat=2):
         prior = np.diag(np.repeat(variances, [1, 8]))
         covariance = np.eye(40) + columns @ prior @ columns.T
-        chance = np.prod([odds[t] / len(RELATIVE_VARIANCES) for t, v in zip(terms, variances, strict=True) if v])
+        chance = np.prod([own / len(RELATIVE_VARIANCES) for own, v in zip(odds, variances, strict=True) if v])
         chances.append(chance * multivariate_normal.pdf(data, cov=covariance))
         gain = prior @ columns.T @ np.linalg.inv(covariance)
         means.append((gain @ data)[0])
@@ -29,7 +27,6 @@ def test_the_draws_follow_the_posterior_summed_over_every_model(seed):
         present.append(np.greater(variances, 0))
     mean, square, shares = (np.average(each, axis=0, weights=chances) for each in (means, squares, present))
 
-    draws = list(islice(_gibbs(Regression.of(both.T @ both, terms, 1.0), odds, rng), 4000))
-    slopes = [draw.get(terms[0], [0])[0] for draw in draws]
-    assert [np.mean([term in draw for draw in draws]) for term in terms] == pytest.approx(shares, abs=0.04)
-    assert (np.mean(slopes), np.std(slopes)) == pytest.approx((mean, np.sqrt(square - mean**2)), abs=0.015)
+    draws = np.array(list(islice(gibbs(both.T @ both, [1, 8], odds, 1.0, rng), 4000)))
+    assert np.mean(draws[:, :2] != 0, axis=0) == pytest.approx(shares, abs=0.04)
+    assert (draws[:, 0].mean(), draws[:, 0].std()) == pytest.approx((mean, np.sqrt(square - mean**2)), abs=0.015)

@@ -7,19 +7,20 @@ from support import smooth_sky
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.methods.whitened.smoothing import OWN_WEIGHTS, PASSES, Neighbourhood, template_noise
+from darksignal_cli.methods.whitened.smoothing import BLUR_VARIANCES, OWN_WEIGHTS, Neighbourhood, template_noise
 
 
 def test_details_on_a_periodic_grid_are_those_of_a_box_filter():
-    image = np.zeros((20, 30))
-    image[0, 29] = 1
-    details = Neighbourhood.of(Flat(image.shape, np.arange(600), True)).details(image.reshape(-1, 1))[0]
-    for passes, detail, own in zip(PASSES, details, OWN_WEIGHTS, strict=True):
-        blurred = image
-        for _ in range(passes):
-            blurred = uniform_filter(blurred, 3, mode="wrap")
-        np.testing.assert_allclose(detail, (image - blurred).ravel(), atol=1e-6)
-        assert detail[29] == pytest.approx(own)
+    image = np.zeros((48, 64))
+    image[0, 32] = 1
+    details = Neighbourhood.of(Flat(image.shape, np.arange(image.size), True)).details(image.reshape(-1, 1))[0]
+    blurs = image - details.reshape(-1, *image.shape)
+    for passes in range(1, 6):
+        image = uniform_filter(image, 3, mode="wrap")
+        if passes in (1, 5):
+            np.testing.assert_allclose(blurs[passes // 5], image, atol=1e-6)
+    np.testing.assert_allclose(details[:, 32], OWN_WEIGHTS, atol=1e-3)
+    np.testing.assert_allclose(blurs.sum(axis=1) @ (np.arange(64) - 32) ** 2, BLUR_VARIANCES, rtol=0.03)
 
 
 @pytest.mark.parametrize("pixels", [100, 2000])

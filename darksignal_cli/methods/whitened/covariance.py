@@ -1,0 +1,33 @@
+"""The errors of a fit's coefficients, given the terms and the smoothing that it kept."""
+
+import numpy as np
+
+from darksignal_cli.geometry.base import Array
+from darksignal_cli.methods.whitened.estimate import Estimate, Problem, linear_terms
+from darksignal_cli.methods.whitened.projection import gram_of, side_by_side
+
+
+def coefficient_covariance(problem: Problem, estimate: Estimate) -> tuple[Array, Array]:
+    """Over [the slopes, the columns J of the bends], and each coefficient's degrees of freedom.
+
+    The bends have their posterior covariance Σ = (JᵀC⁻¹J + Λ)⁻¹. The slopes are b = A (y − J θ), for the
+    least-squares operator A. So they answer to θ through −A J, and to signal and noise through A C Aᵀ.
+    """
+    smoothed, bends, span, points = estimate.smoothed, estimate.bends, problem.sample.span, problem.sample.points
+    linear, scale = linear_terms(span, problem.weighted, smoothed), problem.weighted.scale
+    count = len(linear.inverse)
+    own = [np.full(term.width, 1 / estimate.variances[term]) for term in bends.terms]
+    precisions = np.concatenate([bends.precisions, *own])
+    covariance, freedom = np.zeros((count, count)), np.empty(0)
+    if len(precisions):
+        columns = side_by_side(bends.jacobian(smoothed))
+        posterior = np.linalg.inv(gram_of(problem.projection.whiten(columns)) + np.diag(precisions))
+        response = np.vstack([-linear.fit(columns), np.eye(len(precisions))])
+        covariance, freedom = response @ posterior @ response.T, 1 - precisions * np.diag(posterior)
+
+    sums = np.hstack([np.ones((len(scale), 1)), span.basis, smoothed.noise.T]) * (linear.weights / scale)[:, None]
+    sums -= np.outer(span.coverage / scale, scale @ sums)
+    residuals = points.runs((problem.weighted.values - estimate.fitted) * scale)
+    for pyramid, residual, run in zip(points.pyramids, residuals, points.runs(sums), strict=True):
+        covariance[:count, :count] += linear.inverse @ pyramid.whitener(residual).covariance(run) @ linear.inverse
+    return covariance, np.r_[np.ones(count), freedom]

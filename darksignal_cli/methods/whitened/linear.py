@@ -1,0 +1,50 @@
+"""The linear terms, fitted as linear regression fits them, so that the corrected map has no linear trend."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from darksignal_cli.core.span import Span, row_pieces
+from darksignal_cli.geometry.base import Array
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTerms:
+    """Weighted least squares on X = [1, the raw templates' basis, the noise of each smoothed template].
+
+    `noise` is (smoothed template, pixel). With it, a smoothed template has one slope on large scales and another
+    on small ones.
+    """
+
+    basis: Array
+    noise: Array
+    weights: Array
+    inverse: Array
+    """(Xᵀ W X)⁻¹."""
+
+    @classmethod
+    def of(cls, span: Span, noise: Array, weights: Array) -> Self:
+        count, roots = 1 + span.rank + len(noise), np.sqrt(weights)
+        gram = np.zeros((count, count))
+        for rows in row_pieces(span.basis):
+            piece = np.vstack([roots[rows], span.basis[rows].T, noise[:, rows]])
+            piece[1:] *= roots[rows]
+            gram += piece @ piece.T
+        sizes = np.sqrt(np.diag(gram)) + 1e-150
+        sizes = np.outer(sizes, sizes)
+        return cls(span.basis, noise, weights, np.linalg.pinv(gram / sizes, 1e-9, hermitian=True) / sizes)
+
+    def fit(self, maps: Array) -> Array:
+        """The slopes (term, …) of maps (pixel, …)."""
+        weighted = (maps.T * self.weights).T
+        sums = [weighted.sum(axis=0)[None], self.basis.T @ weighted, self.noise @ weighted.astype(np.float32)]
+        return self.inverse @ np.concatenate(sums)
+
+    def values(self, slopes: Array) -> Array:
+        return linear_values(self.basis, self.noise, slopes)
+
+
+def linear_values(basis: Array, noise: Array, slopes: Array) -> Array:
+    split = 1 + basis.shape[1]
+    return slopes[0] + basis @ slopes[1:split] + noise.T @ slopes[split:].astype(np.float32)

@@ -1,0 +1,51 @@
+"""The search for a response, on a map's sample of points."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, refitted
+from darksignal_cli.methods.whitened.general import averaged, rivals_to, worth_trying
+from darksignal_cli.methods.whitened.rounds import choose_smoothing, choose_terms, hiding_terms, with_index
+from darksignal_cli.methods.whitened.sample import Sample
+
+MAX_ROUNDS = 8
+
+Observe = Callable[[Estimate], Data]
+"""The data on the sample's points, which on a large map depend on the estimate so far."""
+
+
+def search(sample: Sample, observe: Observe, start: Estimate, evidence: float) -> tuple[Estimate, Problem]:
+    """Settle the terms and the smoothing, let the general terms compete, and average those that fit well."""
+    estimate, problem = settle(sample, observe, start, evidence)
+    if not worth_trying(estimate):
+        return estimate, problem
+    ranked = sorted(rivals_to(problem, estimate, evidence), key=lambda rival: -rival.log_evidence)
+    best, *others = (rival.estimate for rival in ranked)
+    if best is not estimate:
+        best, problem = settle(sample, observe, refitted(problem, best), evidence)
+    return (refitted(problem, averaged(problem, best, others)) if others else best), problem
+
+
+def settle(sample: Sample, observe: Observe, estimate: Estimate, evidence: float) -> tuple[Estimate, Problem]:
+    """Rounds of: fit the covariance to the residual, choose terms, refit the slopes, and choose the smoothing."""
+    suspects = sample.suspects.blends
+    untried = set(suspects)
+    for rounds_left in reversed(range(MAX_ROUNDS)):
+        problem, previous = Problem.of(sample, observe(estimate), estimate), estimate
+        if len(estimate.smoothed.direction) not in estimate.smoothed.axes:
+            estimate = with_index(problem, estimate)
+        estimate, design, scores = choose_terms(problem, estimate, evidence)
+        estimate = refitted(problem, estimate)
+        smoothed = estimate.smoothed
+        if rounds_left:
+            estimate = choose_smoothing(problem, estimate, design, evidence)
+            untried -= estimate.smoothed.blends.keys()
+        if rounds_left > 1 and untried and (hiding := hiding_terms(problem, estimate, scores, untried)):
+            blends = {**estimate.smoothed.blends, **{number: suspects[number] for number in hiding}}
+            estimate, untried = replace(estimate, smoothed=estimate.smoothed.with_blends(blends)), untried - hiding
+        grew = any(term not in previous.variances for term in estimate.variances)
+        if estimate.smoothed is not smoothed:
+            estimate = refitted(problem, estimate)
+        elif not grew and not problem.outliers_moved(previous.fitted, estimate.fitted):
+            break
+    return estimate, problem
