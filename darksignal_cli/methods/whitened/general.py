@@ -68,8 +68,11 @@ def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Riv
     free = problem.linearised(smoothed, bare.bends)[0][:, 1:] @ np.linalg.cholesky(posterior.covariance)
     target = Target(projection, problem.white, free.astype(np.float32))
 
+    # The polynomial can follow so many shapes that, as the only sign of a bend, it needs twice the evidence.
+    bar = evidence if len(tails) < len(estimate.variances) else 2 * evidence
+
     def add(general: Bends, log_evidence: float, freedom: float) -> None:
-        if log_evidence > evidence:
+        if log_evidence > bar:
             left = problem.white - projection.whiten(general.values(smoothed)[:, None])[:, 0]
             mean = np.linalg.cholesky(posterior.covariance) @ (left @ target.free)
             bends = replace(general, terms=dict(zip(tails, mean[:, None], strict=True)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.methods.whitened.blending import blend_columns, choose_blends
+from darksignal_cli.methods.whitened.blending import Bar, blend_columns, choose_blends
 from darksignal_cli.methods.whitened.estimate import Estimate, Problem
 from darksignal_cli.methods.whitened.evidence import Posterior, Regression, marginalised
 from darksignal_cli.methods.whitened.projection import gram_of, side_by_side, subtract_product
@@ -106,8 +106,8 @@ def choose_smoothing(problem: Problem, estimate: Estimate, design: Design, evide
     gram += projection.gram_of_sharing(np.concatenate([slopes, design.slopes[:, :, design.kept]], axis=2))
     order = np.r_[0, width : len(gram), 1:width]
     gram = marginalised(gram[np.ix_(order, order)], design.precisions)
-    thresholds = evidence + float(np.log(count)), ONCE_BENT * evidence
-    blends, gains = choose_blends(gram[1:, 1:], gram[1:, 0], numbers, smoothed.blends, *thresholds)
+    bars = {number: _bar(problem, estimate, number, evidence) for number in numbers}
+    blends, gains = choose_blends(gram[1:, 1:], gram[1:, 0], bars, smoothed.blends)
     moves = np.ravel([blends.get(n, np.zeros(BLURS)) - smoothed.blends.get(n, 0) for n in numbers])
     slight = np.abs(moves).max() < SETTLED_BLEND or moves @ gram[1:, 1:] @ moves < SETTLED_CHI_SQUARED * len(blends)
     if not slight or blends.keys() != smoothed.blends.keys():
@@ -123,6 +123,16 @@ def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: s
     bars = {term: max(MIN_SIGNIFICANCE[term.kind], estimate.significance.get(term, 0)) for term in found}
     hidden = (term for term, z_squared in found.items() if z_squared > STANDS_OUT * bars[term])
     return untried & set().union(*(term.features for term in hidden))
+
+
+def _bar(problem: Problem, estimate: Estimate, number: int, evidence: float) -> Bar:
+    """Noise that leaves no floor in the template itself is less likely, and needs `evidence` once more."""
+    smoothed, bends = estimate.smoothed, estimate.bends
+    doubt = 0.0 if number in problem.sample.suspects.blends else evidence
+    own = {number, len(smoothed.direction)} if smoothed.direction[number] else {number}
+    effect = problem.strengths[number] / 2 + sum(gain for term, gain in estimate.gains.items() if own & term.features)
+    ceiling = np.inf if any(number in each.inputs for each in bends.general) else float(effect)
+    return Bar(doubt + evidence + float(np.log(len(smoothed.direction))), doubt + ONCE_BENT * evidence, ceiling)
 
 
 def _coefficients(problem: Problem, estimate: Estimate, terms: list[Term], design: Design) -> tuple[Bends, float]:
