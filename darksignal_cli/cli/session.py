@@ -122,10 +122,12 @@ class Session:
     reporting: VerdictOptions
     resources: ExitStack
     display: Display = field(default_factory=Display)
+    inputs: "ds.Inputs | None" = None
 
     def protect(self, inputs: "ds.Inputs | None", *others: Path | str | None) -> None:
         from darksignal_cli.io.write.atomic import check_outputs
 
+        self.inputs = inputs
         read = [file.path for file in inputs.files] if inputs else []
         modules = [
             Path(path)
@@ -140,13 +142,16 @@ class Session:
 
     @cached_property
     def runner(self) -> "ds.Runner":
-        from darksignal_cli.core.memory import keep_freed_memory
+        from darksignal_cli.core.memory import check_memory, keep_freed_memory
 
         options, display = self.options, self.display
         if options.scheduler is not None and not os.environ.get("DARKSIGNAL_DEBUG"):
             # dask logs a traceback for each failure that the runner goes on to explain.
             logging.disable(logging.ERROR)
             self.resources.callback(logging.disable, logging.NOTSET)
+        if footprint := self.inputs and self.inputs.footprint:
+            nside = getattr(footprint.geometry, "nside", None)
+            check_memory("drawing mocks of", len(footprint), len(footprint.template_names), nside)
         if options.resume and options.checkpoint_folder is None:
             raise InputError("--resume would change nothing with --checkpoints none.")
         # A scheduler named by the environment may stand in for the jobs of a script that knows nothing of it.

@@ -32,7 +32,7 @@ def study_document(result: Study, figures: Sequence[str]) -> Document:
     judged = [h for h in result.hypotheses if h.verdict is not Outcome.NOT_TESTED]
     verdicts = [(h.name, h.claim, h.verdict.value, h.paper.value) for h in judged]
     untested = ", ".join(h.name for h in result.hypotheses if h.verdict is Outcome.NOT_TESTED)
-    standard = Command("study", {"config": "standard", "out": result.folder}, alone=True)
+    standard = Command("study", {"config": "standard", "out": "darksignal-standard"}, alone=True)
     lacking = [Advice(f"{untested}: the study lacks their slices or methods.", standard)] if untested else []
     files = ", ".join([*TABLES, SUMMARY, *figures])
     facts = [
