@@ -30,7 +30,9 @@ def checked_multipoles(modes: str | int | Sequence[str | int]) -> tuple[int, ...
     return tuple(sorted({known[word.strip()] for word in words if word}))
 
 
-def predict_keeping(multipoles: Sequence[int], predict: Callable[[Survey], Array], survey: Survey) -> Array:
+def predict_keeping(
+    multipoles: Sequence[int], predict: Callable[[Survey, Footprint], Array], survey: Survey, target: Footprint
+) -> Array:
     """The corrector's prediction for the map without the modes, whose amplitudes a are fitted along with it.
 
     a solves ⟨Y, corrected(δ − a·Y)⟩ = 0: once the modes Y are taken out and the rest is corrected, none of them is
@@ -46,13 +48,13 @@ def predict_keeping(multipoles: Sequence[int], predict: Callable[[Survey], Array
     amplitudes = inverse @ modes.coefficients(residual(survey.values))
     for _ in range(MAX_FITS):
         rest = _without(survey, modes.basis @ amplitudes)
-        prediction = predict(rest)
+        prediction = predict(rest, rest.footprint)
         corrected = apply_prediction(rest, prediction).corrected
         left = modes.coefficients(corrected)
         if left @ inverse @ left <= TOLERANCE**2 * modes.rank * modes.variance(corrected) / len(survey):
             break
         amplitudes = amplitudes + inverse @ left
-    return prediction
+    return prediction if target is survey.footprint else predict(rest, target)
 
 
 def _modes(footprint: Footprint, multipoles: Sequence[int]) -> Span:

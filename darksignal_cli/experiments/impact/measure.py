@@ -162,6 +162,8 @@ def _checked_sources(
             raise InputError(
                 "With data, the mocks have the selection fitted to them, and take no `contamination` or `amplitude`."
             )
+        if assume and assume.amplitude is not None and assume.contamination == "none":
+            raise InputError("`amplitude` would change nothing with `contamination=none`.")
         if weights := inputs.weight_map:
             if inputs.survey is None or method is not None:
                 raise InputError("Fixed `weights` need the data that they are for, and take no `method`.")

@@ -65,6 +65,8 @@ def transfer(
         raise InputError(f"A transfer function needs at least {MIN_MOCKS} mocks, not {mocks}.")
     if own_mocks and tracer:
         raise InputError("Your mocks have no map of the tracer, so `own_mocks` takes no `tracer`.")
+    if assume and assume.amplitude is not None and assume.contamination in (None, "none"):
+        raise InputError("`amplitude` is the size of a `contamination`, and none is named.")
     collection = Collection.of(source, assume, seed, tracer=tracer, theory=theory)
     geometry, bins, setup = collection.geometry, collection.bins, collection.bins[0].whole
     spectra = collection.statistic(chosen_bands(geometry, edges))
