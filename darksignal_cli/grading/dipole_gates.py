@@ -16,7 +16,7 @@ from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.band_verdicts import BandVerdict
 from darksignal_cli.grading.controls.figures import FORCED_LOSS
-from darksignal_cli.grading.controls.sequential import FIRST_LOOK, PAIRS_TO_PASS, TOTAL_ERROR, is_broken, looks
+from darksignal_cli.grading.controls.sequential import FIRST_LOOK, TOTAL_ERROR, is_broken, looks
 from darksignal_cli.grading.gates import Gate, GateResult
 from darksignal_cli.grading.options import GradingOptions
 from darksignal_cli.grading.survey_setup import SurveySetup
@@ -34,12 +34,14 @@ BAND = Band(1, 2, 3.0, "ℓ = 1")
 PLANTED, WEIGHTS = "a planted dipole", "the weights"
 # Each mock costs four fits, so the response gets this share of the mocks that a control may draw.
 MOCK_SHARE = 4
+# These make 64 fits, which show a failure that strikes one fit in 20 with 95% probability.
+MOCKS_TO_PASS = 16
 CHANCE_MOCKS = 32
 
 
 def with_method_dipole(result: AnyGraded, setup: SurveySetup, method: Method, options: GradingOptions) -> AnyGraded:
     """`result`, with the dipole's response gated as a band's transfer is, in whichever direction is worst."""
-    if options.lmin != 1:
+    if not _is_asked_for(setup, options):
         return result
     dipole, limits = Dipole(setup.footprint), options.limits
     linear = _symmetric(dipole, dipole.linear_response())
@@ -69,7 +71,7 @@ def with_method_dipole(result: AnyGraded, setup: SurveySetup, method: Method, op
             for name, words, rows, limit in figures
         ]
         if any(map(is_broken, gates)) or (
-            count >= PAIRS_TO_PASS and all(g.verdict is not Verdict.INCONCLUSIVE for g in gates)
+            count >= min(MOCKS_TO_PASS, schedule[-1]) and all(g.verdict is not Verdict.INCONCLUSIVE for g in gates)
         ):
             break
     return _with_gates(result, gates, f"{method.label} with {PLANTED}, on {len(responses)} mocks")
@@ -79,7 +81,7 @@ def with_weights_dipole(
     result: AnyGraded, setup: SurveySetup, weights: Array, options: GradingOptions, declared: bool
 ) -> AnyGraded:
     """`result`, with what fixed weights did to the dipole. `declared` says that they are a least-squares fit."""
-    if options.lmin != 1:
+    if not _is_asked_for(setup, options):
         return result
     with one_thread():
         gates = _weight_gates(setup, weights, options, declared)
@@ -158,6 +160,11 @@ def _with_gates(result: AnyGraded, gates: Sequence[GateResult], tested: str) -> 
         own = Verdict.PASS
     bands = (BandVerdict(BAND, own), *result.bands)
     return replace(result, verdict=verdict, reason=reason, gates=every, tested=(*result.tested, tested), bands=bands)
+
+
+def _is_asked_for(setup: SurveySetup, options: GradingOptions) -> bool:
+    """On a flat grid, k = 1 is an ordinary band."""
+    return options.lmin == 1 < setup.footprint.geometry.min_scale
 
 
 def _most_mocks(options: GradingOptions) -> int:
