@@ -23,6 +23,7 @@ from .grading.gates import Gates
 from .grading.parts import grade_parts
 from .io.load import load, load_bins
 from .io.spectrum import read_spectrum
+from .io.tracer import Tracer, load_tracer
 from .methods.method import Method
 from .methods.registry import list_methods
 from .mocks.flat_world import FlatWorld
@@ -47,6 +48,7 @@ __all__ = [
     "SavedModel",
     "Spectrum",
     "Survey",
+    "Tracer",
     "Verdict",
     "World",
     "audit",
@@ -68,6 +70,7 @@ __all__ = [
     "load",
     "load_bins",
     "load_desi",
+    "load_tracer",
     "read_spectrum",
     "simulate",
     "study",

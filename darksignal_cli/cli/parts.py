@@ -71,7 +71,7 @@ def write_corrections(
     results: "dict[str, Corrected]", paths: dict[str, Path], objects: Path | None
 ) -> "tuple[dict[str, Any], Document]":
     """Writes each bin's map and the objects' weights. Returns the JSON and the document that say so."""
-    from darksignal_cli.reports.measurements import correction_document
+    from darksignal_cli.reports.correction import correction_document
     from darksignal_cli.reports.regions import bins_document
 
     by_bin = {name: result.to_dict() for name, result in results.items()}

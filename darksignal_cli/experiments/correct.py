@@ -1,28 +1,34 @@
 """Applying a method to one map."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from darksignal_cli.core.corrector import Correction, apply_prediction
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result
-from darksignal_cli.core.survey import Survey
-from darksignal_cli.errors import InputError
+from darksignal_cli.core.survey import Survey, World
+from darksignal_cli.errors import CorrectorError, InputError
 from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.experiments.failed_fit import failure
 from darksignal_cli.experiments.saved_model import SavedModel
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.grading.region_means import NormalisationCost, normalisation_cost
-from darksignal_cli.grading.regions import correct_each_region, undivided
+from darksignal_cli.grading.regions import joined_corrections, split, undivided
 from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, Source, SurveySetup, survey_of
+from darksignal_cli.grading.tracer.templates import TemplateSignals, without_signal
+from darksignal_cli.io.tracer import Tracer
 from darksignal_cli.io.write.atomic import check_outputs
 from darksignal_cli.io.write.correction import write_correction
 from darksignal_cli.io.write.provenance import provenance_cards
-from darksignal_cli.methods.method import MethodLike, as_method
+from darksignal_cli.methods.method import Method, MethodLike, as_method
 from darksignal_cli.methods.whitened.explain import Explanation, explain
 from darksignal_cli.mocks.responses import standardised_templates
+from darksignal_cli.statistics.dipole import DipoleChange
+from darksignal_cli.statistics.outliers import Outliers, find_outliers, screened
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,13 @@ class Corrected(Result):
     explanation: Explanation | None = field(kw_only=True)
     model: SavedModel | None = field(metadata=NOT_IN_JSON, repr=False, kw_only=True)
     """These two are None unless one fit of a corrector that offers a model made the weights."""
+    outliers: Outliers = field(kw_only=True)
+    outliers_left_out: bool = field(kw_only=True)
+    """They would have swamped the fit. They still get weights, and stay in the corrected map."""
+    failure: str | None = field(kw_only=True)
+    """Why the fit leaves the map worse than it was. It is None unless such a fit was kept with `keep_failed`."""
+    dipole: DipoleChange | None = field(kw_only=True)
+    tracer: TemplateSignals | None = field(kw_only=True)
 
     @property
     def pixels(self) -> Index:
@@ -76,20 +89,51 @@ class Corrected(Result):
         write_correction(Path(path), self.survey, self.correction, self.least_squares, cards, extra)
 
 
-def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed: int = 0) -> Corrected:
-    """Fit a method to a map, and apply it. Each region, if it has any, is fitted and normalised apart."""
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """Of one region."""
+
+    correction: Correction
+    model: Any
+    outliers_left_out: bool
+    failure: str | None
+
+
+def correct(
+    source: Source = None,
+    method: MethodLike = DEFAULT_METHOD,
+    *,
+    tracer: Tracer | None = None,
+    keep_failed: bool = False,
+    seed: int = 0,
+) -> Corrected:
+    """Fit a method to a map, and apply it. Each region, if it has any, is fitted and normalised apart.
+
+    Templates that hold signal, by their correlation with `tracer`, are left out. A fit that leaves the map worse
+    than it was raises CorrectorError, unless `keep_failed`.
+    """
+    signals = None
+    if isinstance(source, Inputs) and source.survey is None:
+        raise InputError("There is no map to correct. Give DATA, or leave out `templates` for a simulated world.")
+    if tracer is not None:
+        if not isinstance(source, Inputs):
+            raise InputError("A `tracer` needs your own maps: give DATA.")
+        source, signals = without_signal(source, tracer)
     divided = source if isinstance(source, Inputs) and source.regions else None
     setup, method = SurveySetup.of(undivided(divided) if divided else source, None, seed), as_method(method)
-    if setup.inputs and setup.survey is None:
-        raise InputError("There is no map to correct. Give DATA, or leave out `templates` for a simulated world.")
     with one_thread():
         observation = setup.observation()
-        survey = survey_of(observation)
-        method.check_applies_to(survey)
-        if model := None if divided else method.fit_model(survey):
-            correction = apply_prediction(survey, model.predict_on(survey.footprint), method.clip)
-        else:
-            correction = correct_each_region(divided, method, seed) if divided else method.correct(observation, seed)
+        parts = {name: part.survey for name, part in split(divided).items()} if divided else {"": observation}
+        fits = {name: _fit(part, method, seed, not divided) for name, part in parts.items() if part is not None}
+    failed = "; ".join(f"{name and f'in {name}, '}{fit.failure}" for name, fit in fits.items() if fit.failure)
+    if failed and not keep_failed:
+        raise CorrectorError(
+            f"The fit of {method.label} failed, so it gives no weights: {failed}. `vet` finds the usual causes: "
+            "outliers, extreme template values and a wrong mask. `keep_failed` gives the weights all the same."
+        )
+    survey, first = survey_of(observation), next(iter(fits.values()))
+    correction = joined_corrections(divided, [fit.correction for fit in fits.values()]) if divided else first.correction
+    model, left_out = first.model, any(fit.outliers_left_out for fit in fits.values())
     weights, files = correction.weights, setup.inputs.files if setup.inputs else ()
     span, templates = survey.footprint.span, standardised_templates(survey.footprint)
     with np.errstate(invalid="ignore"):
@@ -99,7 +143,7 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
     return Corrected(
         *setup.record(method=method.describe()),
         method.label,
-        method.is_least_squares and not divided,
+        method.is_least_squares and not divided and not left_out,
         span.variance(correction.corrected) / span.variance(survey.values),
         None if weights is None else (float(np.min(weights)), float(np.max(weights))),
         correction.floored_pixels,
@@ -110,4 +154,26 @@ def correct(source: Source = None, method: MethodLike = DEFAULT_METHOD, *, seed:
         normalisation=normalisation_cost(divided, None, seed) if divided else (),
         explanation=model and explain(model, survey.footprint),
         model=model and SavedModel.of(model, survey, method.clip, files),
+        outliers=find_outliers(survey, correction.prediction),
+        outliers_left_out=left_out,
+        failure=failed or None,
+        dipole=DipoleChange.of(survey.footprint, survey.values, correction.corrected),
+        tracer=signals,
     )
+
+
+def _fit(observation: Survey | World, method: Method, seed: int, with_model: bool) -> _Fit:
+    """A simulated world is there to show what a method does, so it is fitted as it is and never refused."""
+    survey, simulated = survey_of(observation), isinstance(observation, World)
+    method.check_applies_to(survey)
+    seen = survey if simulated else screened(survey)
+    if model := method.fit_model(seen) if with_model else None:
+        correction = apply_prediction(seen, model.predict_on(seen.footprint), method.clip)
+    else:
+        correction = method.correct(observation if simulated else seen, seed)
+    problem = None if simulated else failure(seen, correction)
+    if seen is not survey:
+        weights = correction.weights
+        whole = survey.values - correction.prediction if weights is None else (1 + survey.values) * weights - 1
+        correction = replace(correction, corrected=whole)
+    return _Fit(correction, model, seen is not survey, problem)

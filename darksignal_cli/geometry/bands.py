@@ -22,6 +22,9 @@ class Band:
     modes: float
     label: str
 
+    def overlaps(self, other: "Band") -> bool:
+        return self.low < other.high and other.low < self.high
+
 
 def gate_bands(geometry: Geometry, lmin: int | None = None, lmax: int | None = None) -> tuple[Band, ...]:
     """The broad bands in which verdicts are decided, over lmin ≤ scale ≤ lmax."""

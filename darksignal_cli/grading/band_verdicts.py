@@ -38,4 +38,4 @@ def band_verdicts(
 
 
 def _covers(gate: GateResult, band: Band) -> bool:
-    return gate.band is None or (gate.band.low < band.high and band.low < gate.band.high)
+    return gate.band is None or gate.band.overlaps(band)

@@ -7,7 +7,10 @@ from typing import Any
 from darksignal_cli.core.advice import prefixed
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import Verdict
+from darksignal_cli.core.seeds import child_seed
 from darksignal_cli.errors import InputError
+from darksignal_cli.geometry.bands import Band
+from darksignal_cli.grading.band_verdicts import BandVerdict
 from darksignal_cli.grading.controls.verdict import Graded
 from darksignal_cli.grading.region_means import NormalisationCost, normalisation_cost
 from darksignal_cli.grading.regions import split
@@ -43,18 +46,18 @@ def grade_parts(
     pieces = [(name, region, each) for name, inputs in bins.items() for region, each in split(inputs).items()]
     if not 1 <= len(pieces) <= MAX_PARTS:
         raise InputError(f"There are {len(pieces)} regions and bins; there may be 1 to {MAX_PARTS}.")
-    parts = []
+    parts, seed = [], options.get("seed", 0)
     for name, region, inputs in pieces:
         label = " ".join(filter(None, (region, name))) or "all"
+        # Under one seed, bins on one footprint would get the same mocks, and so the same chance errors.
+        own = options | {"seed": child_seed(seed, "part", label) if len(pieces) > 1 else seed}
         try:
-            parts.append(Part(label, name, region, grade(inputs, *arguments, **options, tests=len(pieces))))
+            parts.append(Part(label, name, region, grade(inputs, *arguments, **own, tests=len(pieces))))
         except InputError as error:
             raise InputError(f"{label}: {error}") from error
     # Under --blind the mocks for the cost take the default spectrum, and not the data's.
     seen = {name: replace(each, survey=None) if options.get("blind") else each for name, each in bins.items()}
-    costs = {
-        name: normalisation_cost(each, options.get("assume"), options.get("seed", 0)) for name, each in seen.items()
-    }
+    costs = {name: normalisation_cost(each, options.get("assume"), seed) for name, each in seen.items()}
     first, whole = parts[0].result, next(iter(bins.values()))
     files = tuple(dict.fromkeys(file for part in parts for file in part.result.provenance.files))
     summary = replace(
@@ -64,7 +67,12 @@ def grade_parts(
         notes=tuple(dict.fromkeys(note for part in parts for note in part.result.inputs.notes)),
     )
     return GradedParts(
-        replace(first.provenance, files=files, options=first.provenance.options | {"parts": [p.name for p in parts]}),
+        replace(
+            first.provenance,
+            seed=seed,
+            files=files,
+            options=first.provenance.options | {"parts": [p.name for p in parts]},
+        ),
         summary,
         *overall_verdict(parts),
         _merged(parts, lambda result: result.tested),
@@ -73,6 +81,7 @@ def grade_parts(
         tuple(replace(gate, control=f"{gate.control} in {part.name}") for part in parts for gate in part.result.gates),
         tuple(parts),
         costs,
+        bands=tuple(_worst_in(each.band, parts) for each in first.bands),
     )
 
 
@@ -84,6 +93,12 @@ def overall_verdict(parts: list[Part]) -> tuple[Verdict, str]:
                 f"{len(found)} of {len(parts)} regions and bins {verb}; in {found[0].name}, {found[0].result.reason}",
             )
     return Verdict.PASS, f"all {len(parts)} regions and bins pass; in {parts[0].name}, {parts[0].result.reason}"
+
+
+def _worst_in(band: Band, parts: list[Part]) -> BandVerdict:
+    """A smaller region has wider bands, so each of those that overlap this one counts."""
+    found = {each.verdict for part in parts for each in part.result.bands if each.band.overlaps(band)}
+    return BandVerdict(band, next(v for v in (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS) if v in found))
 
 
 def _merged(parts: list[Part], lines: Callable[[Graded], Iterable[str]]) -> tuple[str, ...]:

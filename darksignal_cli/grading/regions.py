@@ -1,5 +1,6 @@
 """Cutting a survey into its imaging regions, each with a mean density and a fit of its own."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +29,11 @@ def undivided(inputs: Inputs) -> Inputs:
 
 
 def correct_each_region(inputs: Inputs, method: Method, seed: int) -> Correction:
-    fits = [method.correct(part.survey, seed) for part in split(inputs).values() if part.survey]
+    return joined_corrections(inputs, [method.correct(p.survey, seed) for p in split(inputs).values() if p.survey])
+
+
+def joined_corrections(inputs: Inputs, fits: Sequence[Correction]) -> Correction:
+    """One correction from those of each region, in order."""
     weights = [fit.weights for fit in fits if fit.weights is not None]
     return Correction(
         _joined(inputs, [fit.prediction for fit in fits]),

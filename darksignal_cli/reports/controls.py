@@ -6,23 +6,57 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.core.results import Verdict
+from darksignal_cli.core.results import Estimate, Verdict
 from darksignal_cli.grading.controls.trials import SPURIOUS, ZERO
 from darksignal_cli.grading.controls.verdict import Controls, Graded
 from darksignal_cli.grading.gates import GateResult
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
 from darksignal_cli.reports.measurements import INTERVALS, input_notes
+from darksignal_cli.reports.methods import graded_paragraph
+from darksignal_cli.reports.outliers import outlier_table
 from darksignal_cli.reports.plots import draw_by_band, small_panels
 
+GATES_SHOWN = 3
 SEVERITY = [Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.FAIL]
 
 
 def controls_document(result: Controls) -> Document:
-    return Document(result.reason, [*control_sections(result), *closing_notes(result)], result.verdict)
+    sections = [band_table(result), *control_sections(result), *sky_sections(result), *closing_notes(result)]
+    methods = graded_paragraph(result, f"graded {result.method} on up to {result.mocks} mocks of each control")
+    return Document(result.reason, sections, result.verdict, methods=methods)
+
+
+def band_table(result: Graded) -> Table:
+    return Table("By scale", ["Band", "Verdict"], [(each.band.label, each.verdict) for each in result.bands])
+
+
+def sky_sections(result: Graded) -> list[Section]:
+    """The outliers, and the mocks beside the data. They are detail unless they withheld a PASS."""
+    if result.resemblance is None or result.outliers is None:
+        return []
+    detail = result.resemblance.problem is None
+    rows = [
+        (row.band.label, span(row.signal_ratio), number(row.outlier_power, 2), number(row.tail_power, 2))
+        for row in result.resemblance.bands
+    ]
+    caption = "Powers are relative to the mocks' signal. The range is 99.8%."
+    columns = ["Band", "The data's signal", "Outliers add", "Far tails add"]
+    return [
+        outlier_table(result.outliers, detail),
+        Table("The mocks beside the data", columns, rows, caption, detail=True),
+    ]
+
+
+def span(estimate: Estimate) -> str:
+    return f"{number(estimate.value, 2)} ({number(estimate.low, 2)} to {number(estimate.high, 2)})"
 
 
 def closing_notes(result: Graded) -> list[Notes]:
-    return [Notes("Not tested", result.not_tested), Notes("Assumptions", result.assumptions), input_notes(result)]
+    return [
+        Notes("Not tested", result.not_tested),
+        Notes("Assumptions", result.assumptions, detail=True),
+        input_notes(result),
+    ]
 
 
 def control_sections(result: Controls) -> list[Section]:
@@ -57,12 +91,14 @@ def control_sections(result: Controls) -> list[Section]:
             [*first, "Added (linear)", "Power bias"],
             clean,
             f"{INTERVALS} A PASS is relative to linear regression: the power bias remains in your spectrum.",
+            detail=True,
         ),
         Table(
             "With a selection",
             [*first, "Leftover power"],
             contaminated,
             "Leftover contamination is gated only under the selections that the data allow, as fitted.",
+            detail=True,
         ),
     ]
 
@@ -70,8 +106,9 @@ def control_sections(result: Controls) -> list[Section]:
 def gate_notes(gates: Sequence[GateResult]) -> list[Notes]:
     """The broken gates, or where there is none, the undecided ones."""
     for verdict, title in ((Verdict.FAIL, "Broken gates"), (Verdict.INCONCLUSIVE, "Undecided gates")):
-        if lines := [gate.sentence() for gate in gates if gate.verdict is verdict]:
-            return [Notes(title, [f"{line[0].upper()}{line[1:]}." for line in lines])]
+        worst_first = sorted((gate for gate in gates if gate.verdict is verdict), key=lambda gate: -gate.breach)
+        if lines := [f"{line[0].upper()}{line[1:]}." for line in map(GateResult.sentence, worst_first)]:
+            return [Notes(title, lines[:GATES_SHOWN]), Notes(f"More {title.lower()}", lines[GATES_SHOWN:], detail=True)]
     return []
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from darksignal_cli.core.advice import Advice, Needed, grade_method
 from darksignal_cli.core.results import Result
-from darksignal_cli.experiments.correct import Corrected
 from darksignal_cli.experiments.crossfit import CrossfitComparison
 from darksignal_cli.experiments.decompose import Decomposed, Outcome
 from darksignal_cli.experiments.inject import Injection
@@ -14,18 +14,20 @@ from darksignal_cli.grading.controls.verdict import sky_sentence
 from darksignal_cli.methods.registry import MethodListing
 from darksignal_cli.mocks.recipe import SkySummary
 from darksignal_cli.reports.document import Document, Figure, Notes, Table, interval, number
-from darksignal_cli.reports.model import explanation_sections
-from darksignal_cli.reports.normalisation import cost_table
-from darksignal_cli.reports.plots import sky_maps, small_panels
+from darksignal_cli.reports.plots import small_panels
 from darksignal_cli.statistics.decomposition import Transfer
 
 INTERVALS = "± is a 95% interval. Powers are relative to the signal's."
-GRADE_IT = "Whether the method passes the gates. Run: darksignal controls, with the same inputs and --method"
 
 
 def input_notes(result: Result, sky: SkySummary | None = None) -> Notes:
     templates = f"Templates: {', '.join(result.inputs.templates)}."
-    return Notes("Inputs", [*result.inputs.notes, templates, *([sky_sentence(sky)] if sky else [])])
+    return Notes("Inputs", [*result.inputs.notes, templates, *([sky_sentence(sky)] if sky else [])], detail=True)
+
+
+def grade_it(result: Result, **changes: Any) -> Advice:
+    method = result.provenance.options.get("method", {}).get("name", Needed("NAME"))
+    return grade_method("Whether the method passes the gates.", method, **changes)
 
 
 def simulation_document(result: Simulation, path: str) -> Document:
@@ -34,27 +36,6 @@ def simulation_document(result: Simulation, path: str) -> Document:
         f"Wrote a world of {result.inputs.pixels:,} pixels with {result.contamination} contamination "
         f"and ρ = {number(result.rho)} to {path}.",
         [Table("Parts", ["Map", "s.d."], rows), input_notes(result, result.sky)],
-    )
-
-
-def correction_document(result: Corrected, path: str) -> Document:
-    what = "the corrected map"
-    if result.weight_range:
-        what = f"weights from {number(result.weight_range[0])} to {number(result.weight_range[1])}"
-    rows = [(trend.template, number(trend.before), number(trend.after)) for trend in result.trends]
-    maps = {"Prediction": result.correction.prediction} if result.weights is None else {"Weights": result.weights}
-    floored = f"In {result.floored_pixels:,} pixels the predicted selection was below 0.1, and was raised to it."
-    return Document(
-        f"Wrote {what} to {path}; {result.method} leaves {result.surviving_variance:.1%} of the map's variance.",
-        [
-            Table("Correlation with each template", ["Template", "Before", "After"], rows),
-            *(explanation_sections(result.explanation) if result.explanation else []),
-            cost_table({"": result.normalisation}),
-            Figure("Sky maps", partial(sky_maps, result.survey.geometry, maps)),
-            Notes("Warnings", [floored] if result.floored_pixels else []),
-            Notes("Not tested", [f"A cleaner map may have lost signal. {GRADE_IT}"]),
-            input_notes(result),
-        ],
     )
 
 
@@ -71,7 +52,7 @@ def injection_document(result: Injection) -> Document:
                 f"± is a 95% interval over {result.mocks} fields.",
             ),
             Table("By scale", ["Band", "Kept"], bands),
-            Notes("Not tested", [GRADE_IT]),
+            Notes("Not tested", [grade_it(result)]),
             input_notes(result, result.sky),
         ],
     )
@@ -94,7 +75,7 @@ def decomposition_document(result: Decomposed) -> Document:
         [
             Table("Split decomposition", ["Term", "Estimate"], terms),
             Table("By scale", ["Band", "Transfer", "Added power", "Power bias"], bands, INTERVALS),
-            Notes("Not tested", [GRADE_IT]),
+            Notes("Not tested", [grade_it(result)]),
             input_notes(result, result.sky),
         ],
     )
@@ -119,7 +100,7 @@ def crossfit_document(result: CrossfitComparison) -> Document:
         [
             Table("Schemes", ["", *(scheme.scheme for scheme in result.schemes)], rows, caption),
             Figure("Transfer and added power by scale", partial(_draw_schemes, result)),
-            Notes("Not tested", [f"{GRADE_IT} --crossfit blocks"]),
+            Notes("Not tested", [grade_it(result, crossfit="blocks")]),
             input_notes(result, result.sky),
         ],
     )

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from darksignal_cli.core.advice import Advice
 from darksignal_cli.grading.parts import GradedParts
-from darksignal_cli.reports.controls import closing_notes
-from darksignal_cli.reports.document import Document, Section, Table
+from darksignal_cli.reports.controls import band_table, closing_notes
+from darksignal_cli.reports.document import Document, Notes, Section, Table
+from darksignal_cli.reports.methods import graded_paragraph
 from darksignal_cli.reports.normalisation import cost_table
 
 
@@ -23,14 +25,26 @@ def parts_document(result: GradedParts, document_of: Callable[[Any], Document]) 
     ]
     caption = f"The chance of a false FAIL is shared among the {len(rows)}."
     overview = Table("Regions and bins", ["Part", "Verdict", "Pixels", "Why"], rows, caption)
-    return Document(result.reason, [overview, cost_table(result.normalisation), *details, *closing], result.verdict)
+    details = [replace(each, detail=each.detail or not _is_advice(each)) for each in details]
+    sections = [overview, band_table(result), cost_table(result.normalisation), *details, *closing]
+    return Document(
+        result.reason, sections, result.verdict, methods=graded_paragraph(result, "graded each region and bin")
+    )
 
 
 def bins_document(documents: Mapping[str, Document]) -> Document:
     if len(documents) == 1:
         return next(iter(documents.values()))
     sections = [section for name, each in documents.items() for section in _named(name, each.sections)]
-    return Document(" ".join(each.headline for each in documents.values()), sections)
+    return Document(
+        " ".join(each.headline for each in documents.values()),
+        sections,
+        methods=" ".join(each.methods or "" for each in documents.values()),
+    )
+
+
+def _is_advice(section: Section) -> bool:
+    return isinstance(section, Notes) and any(isinstance(line, Advice) for line in section.lines)
 
 
 def _named(name: str, sections: Iterable[Section]) -> list[Section]:
