@@ -68,7 +68,7 @@ class Samples:
 
 
 def write_corrections(
-    results: "dict[str, Corrected]", paths: dict[str, Path], objects: Path | None
+    results: "dict[str, Corrected]", paths: dict[str, Path], out: Path, objects: Path | None
 ) -> "tuple[dict[str, Any], Document]":
     """Writes each bin's map and the objects' weights. Returns the JSON and the document that say so."""
     from darksignal_cli.reports.correction import correction_document
@@ -78,7 +78,9 @@ def write_corrections(
     content = next(iter(by_bin.values()))
     if len(by_bin) > 1:
         content = {key: content[key] for key in ("schema_version", "provenance", "inputs")} | {"bins": by_bin}
-    document = bins_document({name: correction_document(each, str(paths[name])) for name, each in results.items()})
+    document = bins_document(
+        {name: correction_document(each, str(paths[name]), str(out)) for name, each in results.items()}
+    )
     if objects:
         content["objects_without_weight"] = outside = ds.write_object_weights(objects, *results.values())
         written = f"Each object's weight is in {objects}; {outside:,} lie outside the fit, and have NaN."

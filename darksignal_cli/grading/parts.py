@@ -12,6 +12,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.grading.band_verdicts import BandVerdict
 from darksignal_cli.grading.controls.verdict import Graded
+from darksignal_cli.grading.diagnosis.remedy import joint_steps
 from darksignal_cli.grading.region_means import NormalisationCost, normalisation_cost
 from darksignal_cli.grading.regions import split
 
@@ -32,6 +33,7 @@ class GradedParts(Graded):
     parts: tuple[Part, ...]
     normalisation: dict[str, tuple[NormalisationCost, ...]]
     """By bin."""
+    next_steps: tuple[str, ...]
 
 
 def grade_parts(
@@ -66,6 +68,7 @@ def grade_parts(
         templates=whole.footprint.template_names,
         notes=tuple(dict.fromkeys(note for part in parts for note in part.result.inputs.notes)),
     )
+    unsettled = [part for part in parts if part.result.verdict is not Verdict.PASS]
     return GradedParts(
         replace(
             first.provenance,
@@ -81,6 +84,7 @@ def grade_parts(
         tuple(replace(gate, control=f"{gate.control} in {part.name}") for part in parts for gate in part.result.gates),
         tuple(parts),
         costs,
+        joint_steps({part.name: getattr(part.result, "next_steps", ()) for part in unsettled or parts}),
         bands=tuple(_worst_in(each.band, parts) for each in first.bands),
     )
 

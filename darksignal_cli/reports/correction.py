@@ -18,7 +18,8 @@ TEMPLATES_ON_SCREEN = 12
 UNTESTED = "Whether these weights are sound: a cleaner map may have lost signal."
 
 
-def correction_document(result: Corrected, path: str) -> Document:
+def correction_document(result: Corrected, path: str, out: str) -> Document:
+    """`path` is this bin's file, and `out` the name that the user gave for them all."""
     what = "the corrected map"
     if result.weight_range:
         what = f"weights from {number(result.weight_range[0])} to {number(result.weight_range[1])}"
@@ -43,7 +44,7 @@ def correction_document(result: Corrected, path: str) -> Document:
             Figure("Sky maps", partial(sky_maps, result.survey.geometry, maps)),
             Notes("Warnings", _warnings(result)),
             outlier_table(result.outliers, detail=not result.outliers_left_out),
-            Notes("Not tested", [_next_step(result, path)]),
+            Notes("Not tested", [_next_step(result, out)]),
             input_notes(result),
         ],
         methods=methods_paragraph(result, f"fitted {result.method}", *findings, not_tested=[UNTESTED]),
@@ -63,7 +64,6 @@ def _warnings(result: Corrected) -> list[str]:
 
 
 def _next_step(result: Corrected, path: str) -> Advice:
-    options = result.provenance.options
-    if result.weights is None or result.inputs.simulated or options["method"]["oracle"]:
+    if result.weights is None or result.inputs.simulated or result.provenance.options["method"]["oracle"]:
         return grade_it(result)
-    return Advice(UNTESTED, Command("audit", {"weights": path, "method": options["method"]["name"]}))
+    return Advice(UNTESTED, Command("audit", {"weights": path}))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from darksignal_cli.core.advice import Advice
 from darksignal_cli.grading.parts import GradedParts
 from darksignal_cli.reports.controls import band_table, closing_notes
 from darksignal_cli.reports.document import Document, Notes, Section, Table
@@ -25,8 +24,15 @@ def parts_document(result: GradedParts, document_of: Callable[[Any], Document]) 
     ]
     caption = f"The chance of a false FAIL is shared among the {len(rows)}."
     overview = Table("Regions and bins", ["Part", "Verdict", "Pixels", "Why"], rows, caption)
-    details = [replace(each, detail=each.detail or not _is_advice(each)) for each in details]
-    sections = [overview, band_table(result), cost_table(result.normalisation), *details, *closing]
+    details = [replace(each, detail=True) for each in details]
+    sections = [
+        overview,
+        band_table(result),
+        Notes("What to do next", result.next_steps),
+        replace(cost_table(result.normalisation), detail=True),
+        *details,
+        *closing,
+    ]
     return Document(
         result.reason, sections, result.verdict, methods=graded_paragraph(result, "graded each region and bin")
     )
@@ -41,10 +47,6 @@ def bins_document(documents: Mapping[str, Document]) -> Document:
         sections,
         methods=" ".join(each.methods or "" for each in documents.values()),
     )
-
-
-def _is_advice(section: Section) -> bool:
-    return isinstance(section, Notes) and any(isinstance(line, Advice) for line in section.lines)
 
 
 def _named(name: str, sections: Iterable[Section]) -> list[Section]:

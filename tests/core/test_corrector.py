@@ -23,3 +23,11 @@ def test_the_span_predicts_as_scikit_learn_does(seed, count):
     expected = LinearRegression().fit(templates, values, weights).predict(others)
     padded = [np.column_stack([each, each.sum(axis=1), np.full(80, 7.0)]) for each in (templates, others)]
     np.testing.assert_allclose(Span.of(padded[0], weights).predict(values, padded[1]), expected, atol=1e-8)
+
+
+def test_a_survey_refuses_arrays_of_the_wrong_length():
+    footprint = ds.FlatWorld(size=16).recipe(0).footprint
+    with pytest.raises(ds.InputError, match=r"values have shape \(255,\).*\(256,\)"):
+        ds.Survey(footprint, np.zeros(255), True)
+    with pytest.raises(ds.InputError, match="templates have shape"):
+        footprint.with_templates(footprint.templates.T, footprint.template_names)

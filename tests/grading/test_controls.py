@@ -15,7 +15,7 @@ SMALL_WORLD = ds.FlatWorld(size=32)
 
 
 def broken(result):
-    return {(gate.control, gate.quantity) for gate in result.gates if gate.verdict == "FAIL"}
+    return {(gate.source, gate.measure) for gate in result.gates if gate.verdict == "FAIL"}
 
 
 def boosts_when_contaminated(train, target, *, seed):
@@ -27,35 +27,71 @@ def boosts_when_contaminated(train, target, *, seed):
     )
 
 
-@pytest.mark.parametrize("survey", ["catwise", "lrg"])
+@pytest.fixture(scope="module")
+def synthetic(small):
+    """The twin of the real surveys, for a checkout without them."""
+    return small.load()
+
+
+@pytest.fixture(scope="module")
+def curved(synthetic):
+    """A survey whose selection no straight line can follow."""
+    dust, stars, _ = synthetic.footprint.templates.T
+    counts = np.random.default_rng(0).binomial(
+        synthetic.survey.counts.astype(int), 0.8 + 0.15 * np.tanh(2 * dust * stars)
+    )
+    return replace(synthetic, survey=ds.Survey.from_counts(synthetic.footprint, counts))
+
+
+@pytest.mark.parametrize("survey", ["synthetic", "lrg"])
 @pytest.mark.parametrize(("method", "verdict"), [("linear", "PASS"), ("none", "FAIL")])
-def test_verdicts_on_the_real_surveys(survey, method, verdict, request):
-    assert ds.controls(request.getfixturevalue(survey), method).verdict == verdict
+def test_verdicts_where_the_selection_is_linear(survey, method, verdict, request):
+    result = ds.controls(request.getfixturevalue(survey), method)
+    assert result.verdict == verdict
+    assert {each.verdict for each in result.bands} == {verdict}
 
 
-@pytest.mark.parametrize("survey", ["catwise", "lrg"])
+@pytest.mark.parametrize("survey", ["curved", "catwise"])
+def test_what_a_method_leaves_in_withholds_its_pass_and_only_the_data_show_it(survey, request):
+    inputs = request.getfixturevalue(survey)
+    result = ds.controls(inputs, "linear", mocks=32)
+    assert result.verdict != "PASS" and "the false power left in" in result.reason
+    without = ds.controls(ds.Inputs(inputs.footprint), "linear", mocks=16)
+    assert without.verdict == "PASS" and "linear in the templates" in without.reason
+
+
+def test_a_pass_rests_on_59_fits_with_and_without_contamination_and_on_fewer_than_160(synthetic):
+    for source in (synthetic, ds.Inputs(synthetic.footprint)):
+        mocks = {each.name.id: each.mocks for each in ds.controls(source, "linear").controls}
+        pairs = sum(mocks.get(name, 0) for name in ("linear", "nonlinear", "fitted"))
+        assert min(mocks["zero"] + mocks["spurious"], 2 * pairs) >= 59
+        assert sum(mocks.values()) + pairs < 160
+
+
+def test_no_scale_below_the_gates_can_be_asked_for():
+    with pytest.raises(ds.InputError, match="lmin"):
+        ds.controls(SMALL_WORLD, "linear", lmin=0)
+
+
+@pytest.mark.parametrize("survey", ["synthetic", "catwise"])
 def test_boosting_erases_the_signal(survey, request):
     result = ds.controls(request.getfixturevalue(survey), ds.Method("gbm", {"trees": 60}))
     assert result.verdict == "FAIL"
-    assert ("zero contamination", "the signal lost beyond linear regression") in broken(result)
+    assert ("zero", "erased") in broken(result)
 
 
-def test_block_cross_fitting_fails_by_adding_power_and_the_band_is_named(catwise):
-    result = ds.controls(catwise, ds.Method("gbm", {"trees": 30}, crossfit="blocks"))
+def test_block_cross_fitting_fails_by_adding_power_and_the_band_is_named(synthetic):
+    result = ds.controls(synthetic, ds.Method("gbm", {"trees": 30}, crossfit="blocks"))
     assert result.verdict == "FAIL"
     assert "false power added" in result.reason
     assert "≤ ℓ <" in result.reason
 
 
-def test_a_corrector_that_boosts_only_when_contaminated_fails_the_default_gates_alone(catwise):
-    result = ds.controls(catwise, boosts_when_contaminated)
+def test_a_corrector_that_boosts_only_when_contaminated_fails_the_default_gates_alone(synthetic):
+    result = ds.controls(synthetic, boosts_when_contaminated)
     assert result.verdict == "FAIL"
-    assert {control for control, _ in broken(result)} <= {
-        "a linear selection",
-        "a nonlinear selection",
-        "the fitted selection",
-    }
-    assert ds.controls(catwise, boosts_when_contaminated, gates="paper", mocks=8).verdict == "PASS"
+    assert {control for control, _ in broken(result)} <= {"linear", "nonlinear", "fitted"}
+    assert ds.controls(synthetic, boosts_when_contaminated, gates="paper", mocks=8).verdict == "PASS"
 
 
 def test_the_forced_loss_matches_the_published_figure(shared_data):
@@ -75,7 +111,7 @@ def test_a_planted_loss_is_measured_in_every_band():
 
 def test_over_correction_fails():
     result = ds.controls(SMALL_WORLD, lambda train, target, seed: 1.1 * linear(train, target, seed=seed))
-    assert ("strong contamination", "the removal beyond linear regression's") in broken(result)
+    assert ("strong", "removal_beyond") in broken(result)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -64,4 +64,4 @@ def correct(
             if model is None or samples.is_split:
                 raise InputError("--save-model needs one fit of --method whitened: no --crossfit, regions or bins.")
             model.write(save_model)
-        running.finish(*write_corrections(results, paths, object_weights))
+        running.finish(*write_corrections(results, paths, out, object_weights))
