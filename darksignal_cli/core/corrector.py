@@ -58,13 +58,17 @@ class Correction:
 
 
 def weights_from(prediction: Array, coverage: Array, clip: tuple[float, float] | None = None) -> Array:
-    """1/F for F = 1 + prediction, floored, normalised to a mean of one, then clipped."""
+    """1/F for F = 1 + prediction, floored, normalised to a mean of one, then clipped.
+
+    w = ⟨F⟩/F, where the mean is weighted by coverage, so that the weighted counts keep their total on average.
+    """
     selection = np.maximum(1 + prediction, SELECTION_FLOOR)
     weights = np.average(selection, weights=coverage) / selection
     return weights if clip is None else np.clip(weights, *clip)
 
 
 def apply_prediction(survey: Survey, prediction: Array, clip: tuple[float, float] | None = None) -> Correction:
+    """The corrected contrast is (1 + δ)·w − 1 for counts, and δ − prediction for an additive map."""
     if not survey.multiplicative:
         return Correction(prediction, survey.values - prediction)
     weights = weights_from(prediction, survey.coverage, clip)

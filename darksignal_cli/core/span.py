@@ -73,6 +73,7 @@ class Span:
         return self.centre(values) / np.sqrt(self.variance(values))
 
     def coefficients(self, values: Array) -> Array:
+        """βⱼ = ⟨bⱼ, values⟩, which is the least-squares solution because the basis is orthonormal."""
         return (self.coverage * self.centre(values)) @ self.basis
 
     def project(self, values: Array) -> Array:

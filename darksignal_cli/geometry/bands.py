@@ -9,7 +9,9 @@ import numpy as np
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry, Index
 
+# Roughly the scales of f_NL and the dipole, the turnover of the spectrum, and the resolution of common templates.
 GATE_EDGES = (10, 30, 128)
+# These many modes measure a band's power to √(2/30), or 26%. With fewer, one sky decides nothing.
 MIN_MODES = 30
 
 
@@ -82,7 +84,11 @@ def band_means(geometry: Geometry, bands: Sequence[Band], per_mode: Array) -> Ar
 def weighted_modes(
     geometry: Geometry, coverage: Array, maps: Sequence[Array] | Array, below: int | None = None
 ) -> Array:
-    """Modes of maps less their weighted mean, times coverage, scaled so that their square estimates power."""
+    """Modes of maps less their weighted mean, times coverage, scaled so that their square estimates power.
+
+    a = modes[W·(δ − δ̄)] / √⟨W²⟩, with the mean of W² over the whole sky: the pseudo-a_ℓm of Hivon et al. 2002.
+    The axes are (map, mode).
+    """
     stack = np.asarray(maps)
     centred = stack - (stack @ coverage / coverage.sum())[:, None]
     return geometry.modes(centred * (coverage / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))), below)
@@ -96,6 +102,9 @@ def modes_adjoint(geometry: Geometry, coverage: Array, modes: Array) -> Array:
 
 
 def cross_power(geometry: Geometry, bands: Sequence[Band], modes: Array) -> Array:
-    """Mean pseudo-power of every pair of rows in each band, with shape (bands, rows, rows)."""
+    """Mean pseudo-power of every pair of rows in each band, with shape (bands, rows, rows).
+
+    C_b^{ij} = Σ aⁱ·aʲ / n_b over the band's n_b modes. `modes` has axes (map, mode).
+    """
     pieces = (modes[:, start:stop] for start, stop in band_slices(geometry, bands))
     return np.array([piece @ piece.T / piece.shape[1] for piece in pieces])

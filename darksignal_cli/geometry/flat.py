@@ -93,6 +93,7 @@ class Flat:
         return _hartley(images.reshape(-1, *self._box))[:, *self._cells]
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
+        """∫J₀(kr)·2r dr = 2r·J₁(kr)/k, over each ring, divided by its range of r²."""
         from scipy.special import j1
 
         wavenumbers = 2 * np.pi * np.maximum(scales, 1e-9) / max(self.shape)

@@ -74,9 +74,11 @@ class Sphere:
         return ducc0.sht.synthesis(alm=alm[None], lmax=lmax, spin=0, **rings)[0, slots]
 
     def variance(self, power: Array) -> float:
+        """σ² = Σ (2ℓ + 1) C_ℓ / 4π."""
         return float((2 * self.scales + 1) @ power / (4 * np.pi))
 
     def correlation(self, power: Array) -> Array:
+        """ξ(θ) = Σ (2ℓ + 1) C_ℓ P_ℓ(cos θ) / 4π, at Gauss–Legendre nodes."""
         # Twice the Gauss-Legendre nodes, so that a nonlinear function of the result does not alias.
         alm = (power * self._legendre_norm).astype(complex)[None]
         return ducc0.sht.synthesis_2d(alm=alm, ntheta=2 * len(power), nphi=1, **self._zonal)[0, :, 0]
@@ -103,6 +105,7 @@ class Sphere:
         return ducc0.sht.synthesis(alm=alm.view(complex), lmax=lmax, spin=0, **rings)[:, 0, slots]
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
+        """∫P_ℓ dμ = (P_{ℓ+1} − P_{ℓ−1})/(2ℓ + 1), over each ring's range of μ = cos θ, divided by that range."""
         ell, cosines = scales.astype(int), np.cos(edges)
         legendre = np.polynomial.legendre.legvander(cosines, ell.max() + 1)
         integrals = (legendre[:, ell + 1] - legendre[:, np.maximum(ell - 1, 0)]) / (2 * ell + 1)

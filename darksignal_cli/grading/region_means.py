@@ -29,6 +29,7 @@ class NormalisationCost:
 
 
 def normalisation_cost(inputs: Inputs, assume: Assumptions | None, seed: int) -> tuple[NormalisationCost, ...]:
+    """By band: ⟨s, s′⟩/⟨s, s⟩ and ⟨s′, s′⟩/⟨s, s⟩, where s′ is a mock signal s less its mean in each region."""
     if len(inputs.regions) < 2:
         return ()
     recipe, footprint, powers = SurveySetup.of(undivided(inputs), assume, seed).recipe, inputs.footprint, []

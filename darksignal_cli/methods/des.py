@@ -23,7 +23,10 @@ MODES_PER_BAND = 100
 def elastic_net(
     train: Survey, target: Footprint, *, seed: int, folds: Annotated[int, Ge(2)] = 5, split: Scheme = "blocks"
 ) -> Array:
-    """The DES recipe's elastic net, with its penalty and mix chosen by cross-validation."""
+    """The DES recipe's elastic net, with its penalty and mix chosen by cross-validation.
+
+    It minimises ⟨(δ − t·β)²⟩/2 + α·(mix·Σ|βⱼ| + (1 − mix)·|β|²/2), after Weaverdyck & Huterer 2021.
+    """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import ElasticNetCV
     from sklearn.model_selection import PredefinedSplit
@@ -50,7 +53,8 @@ def iterative(
 ) -> Array:
     """The DES recipe's iterative decontamination: remove the most significant trend, until none is left.
 
-    A trend's significance is the Δχ² of a line through its binned densities, over the 68th percentile in mocks.
+    A trend's significance is the Δχ² of a line through its binned densities, over the 68th percentile in mocks
+    (Elvin-Poole et al. 2018).
     """
     if mocks < 4 * bins:
         raise InputError(f"The method 'iterative' needs at least {4 * bins} mocks for {bins} bins.")
@@ -89,19 +93,19 @@ class _Binning:
     """Bins of equal area. A template that is constant over much of the footprint gets fewer."""
 
     labels: Index
-    weights: Array
+    precision: Array
     totals: Array
 
     @classmethod
-    def of(cls, template: Array, weights: Array, bins: int) -> Self:
-        edges = np.quantile(template, np.arange(1, bins) / bins, weights=weights, method="inverted_cdf")
+    def of(cls, template: Array, precision: Array, bins: int) -> Self:
+        edges = np.quantile(template, np.arange(1, bins) / bins, weights=precision, method="inverted_cdf")
         # A value that fills more than one bin gets a bin to itself, apart from what lies on either side.
         edges = np.append(edges, np.nextafter(edges[1:][np.diff(edges) == 0], np.inf))
         labels = np.unique(np.searchsorted(np.sort(edges), template, side="right"), return_inverse=True)[1]
-        return cls(labels, weights, np.bincount(labels, weights).astype(float))
+        return cls(labels, precision, np.bincount(labels, precision).astype(float))
 
     def means(self, values: Array) -> Array:
-        return np.bincount(self.labels, self.weights * values) / self.totals
+        return np.bincount(self.labels, self.precision * values) / self.totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,14 +139,14 @@ class _NullSky:
     @classmethod
     def of(cls, survey: Survey) -> Self:
         footprint, geometry = survey.footprint, survey.geometry
-        weights, span = footprint.coverage, footprint.span
+        coverage, span = footprint.coverage, footprint.span
         residual = survey.values - span.project(survey.values)
         used = geometry.mode_scales >= geometry.min_scale
-        power = weighted_modes(geometry, weights, [residual])[0, used] ** 2
+        power = weighted_modes(geometry, coverage, [residual])[0, used] ** 2
         bands = np.log2(1 + np.arange(len(power)) * geometry.sky_fraction / MODES_PER_BAND).astype(int)
         scales, means = (np.bincount(bands, each) / np.bincount(bands) for each in (geometry.mode_scales[used], power))
         white = max(float(means.min()), np.finfo(float).eps)
-        shape = np.average(1 / footprint.precision, weights=weights**2) * footprint.precision
+        shape = np.average(1 / footprint.precision, weights=coverage**2) * footprint.precision
         signal = np.maximum(np.interp(geometry.scales, scales, means) - white, 0)
         return cls(footprint, signal, np.sqrt(white / geometry.pixel_area / shape))
 

@@ -14,5 +14,8 @@ def none(train: Survey, target: Footprint, *, seed: int) -> Array:
 
 @corrector(least_squares=True)
 def linear(train: Survey, target: Footprint, *, seed: int) -> Array:
-    """Coverage-weighted least squares on the templates."""
+    """Coverage-weighted least squares on the templates.
+
+    It minimises Σ W·(δ − a − t·β)² for the coverage W and the templates t.
+    """
     return train.footprint.span.predict(train.values, target.templates)

@@ -41,7 +41,10 @@ def quadratic(
 
 @corrector(ladder=[{"penalty": penalty} for penalty in (3.0, 1.0, 0.3, 0.1, 0.01, 0.001)])
 def ridge(train: Survey, target: Footprint, *, seed: int, penalty: Penalty = 0.01) -> Array:
-    """Linear regression with a penalty on the squared slopes."""
+    """Linear regression with a penalty on the squared slopes.
+
+    It minimises ⟨(δ − t·β)²⟩ + penalty·|β|², with the map and templates standardised (Hoerl & Kennard 1970).
+    """
     from sklearn.linear_model import Ridge
 
     return _fit_standardised(Ridge(penalty * len(train)), train, target)
@@ -49,7 +52,10 @@ def ridge(train: Survey, target: Footprint, *, seed: int, penalty: Penalty = 0.0
 
 @corrector(ladder=[{"penalty": penalty} for penalty in (0.3, 0.1, 0.03, 0.01, 0.001)])
 def lasso(train: Survey, target: Footprint, *, seed: int, penalty: Penalty = 0.01) -> Array:
-    """Linear regression with a penalty on the absolute slopes."""
+    """Linear regression with a penalty on the absolute slopes.
+
+    It minimises ⟨(δ − t·β)²⟩/2 + penalty·Σ|βⱼ|, with the map and templates standardised (Tibshirani 1996).
+    """
     from sklearn.linear_model import Lasso
 
     return _fit_standardised(Lasso(penalty, precompute=True, max_iter=100_000), train, target)
@@ -77,16 +83,19 @@ def ica(train: Survey, target: Footprint, *, seed: int, components: Components =
 
 @corrector(least_squares=True)
 def projection(train: Survey, target: Footprint, *, seed: int) -> Array:
-    """Projection onto the templates' span by singular vectors: the analytic reference."""
+    """Projection onto the templates' span by singular vectors: the analytic reference.
+
+    prediction = T·(W^½T)⁺·W^½δ, for the templates T with axes (pixel, template) and the coverage W.
+    """
     data = Standardised.of(train, target)
-    root = np.sqrt(data.weights)
+    root = np.sqrt(data.coverage)
     inverse = np.linalg.pinv(data.train * root[:, None], rtol=np.sqrt(RANK_TOLERANCE))
     return data.restore(data.target @ (inverse @ (root * data.values)))
 
 
 def _fit_standardised(model: Any, train: Survey, target: Footprint) -> Array:
     data = Standardised.of(train, target)
-    return data.restore(model.fit(data.train, data.values, sample_weight=data.weights).predict(data.target))
+    return data.restore(model.fit(data.train, data.values, sample_weight=data.coverage).predict(data.target))
 
 
 def _least_squares_on(features: Any, train: Survey, target: Footprint) -> Array:

@@ -11,12 +11,12 @@ from darksignal_cli.geometry.base import Array
 
 @dataclass(frozen=True, eq=False)
 class Standardised:
-    """Templates and values with zero mean and unit variance on the training pixels, and weights of mean one."""
+    """Templates and values with zero mean and unit variance on the training pixels, and coverage of mean one."""
 
     train: Array
     target: Array
     values: Array
-    weights: Array
+    coverage: Array
     mean: float
     sd: float
 
@@ -33,8 +33,8 @@ class Standardised:
         return self.mean + self.sd * np.asarray(prediction, dtype=float)
 
 
-def _moments(maps: Array, weights: Array) -> tuple[Array, Array]:
-    mean = np.average(maps, axis=0, weights=weights)
-    sd = np.sqrt(np.average((maps - mean) ** 2, axis=0, weights=weights))
+def _moments(maps: Array, coverage: Array) -> tuple[Array, Array]:
+    mean = np.average(maps, axis=0, weights=coverage)
+    sd = np.sqrt(np.average((maps - mean) ** 2, axis=0, weights=coverage))
     # A template can be constant within one fold, and then its spread is rounding error.
     return mean, np.where(sd > 1e-12 * np.abs(mean), sd, 1.0)

@@ -26,13 +26,16 @@ def kernel_ridge(
     length: Positive = 1.0,
     subsample: Annotated[int, Interval(ge=10, le=10_000)] = 800,
 ) -> Array:
-    """RBF kernel ridge, a Gaussian process's posterior mean, fitted on a subsample of pixels."""
+    """RBF kernel ridge, a Gaussian process's posterior mean, fitted on a subsample of pixels.
+
+    prediction = K*·(K + penalty·W⁻¹)⁻¹δ, with K = exp(−|t − t′|²/2d·length²) for d standardised templates.
+    """
     from sklearn.kernel_ridge import KernelRidge
 
     data = Standardised.of(train, target)
     rows = stream(seed, "subsample").choice(len(train), min(subsample, len(train)), replace=False)
     model = KernelRidge(alpha=penalty, kernel="rbf", gamma=1 / (2 * length**2 * data.train.shape[1]))
-    model.fit(data.train[rows], data.values[rows], sample_weight=data.weights[rows])
+    model.fit(data.train[rows], data.values[rows], sample_weight=data.coverage[rows])
     pieces = np.array_split(data.target, len(target) // PREDICTION_ROWS + 1)
     return data.restore(np.concatenate([model.predict(piece) for piece in pieces]))
 
@@ -61,7 +64,7 @@ def mlp(
         n_iter_no_change=epochs,
         random_state=seed,
     )
-    inputs, values, weights = (each.astype(np.float32) for each in (data.train, data.values, data.weights))
+    inputs, values, weights = (each.astype(np.float32) for each in (data.train, data.values, data.coverage))
     with warnings.catch_warnings():
         # The number of epochs is a setting, and reaching it is no fault.
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -65,7 +65,10 @@ class MockRecipe:
         return SkySummary(self.spectrum.origin, self.signal_sd, self.noise**0.5, density, self.noise_origin)
 
     def observe(self, signal: Array, response: Array | None, rng: np.random.Generator) -> World:
-        """Observe `signal` with the contamination c = response, or the selection F = 1 + response."""
+        """Observe `signal` with the contamination c = response, or the selection F = 1 + response.
+
+        Counts are Poisson with mean n̄·coverage·F·(1 + signal). An additive map is signal + c + Gaussian noise.
+        """
         response = np.zeros_like(signal) if response is None else response
         variance = self.noise / self.footprint.precision
         if not self.multiplicative:

@@ -70,7 +70,11 @@ def fit_spectrum(
 def _fit_amplitudes(
     measured: Array, modes: Array, shape: Array, white: float, noise: float | None
 ) -> tuple[float, float, float, float]:
-    """Deviance, signal amplitude, its error, and the noise variance, by iteratively reweighted least squares."""
+    """Deviance, signal amplitude, its error, and the noise variance, by iteratively reweighted least squares.
+
+    The model is P_b = A·shape_b + noise·white. The deviance is Σ n_b (ln P_b + measured_b/P_b) for n_b modes
+    (Whittle 1953), so each band's weight is n_b / 2P_b².
+    """
     tiny = 1e-6 * measured.min() + 1e-300
     model = measured + tiny
     level = noise or 0.0

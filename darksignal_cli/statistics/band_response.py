@@ -43,7 +43,10 @@ class BandResponse:
 
     @classmethod
     def of(cls, power: Array, corrected: int = 2) -> Self:
-        """From `leave_one_out` of the `band_power` of [signal, noise, …], for the map at index `corrected`."""
+        """From `leave_one_out` of the `band_power` of [signal, noise, …], for the map at index `corrected`.
+
+        `power` has axes (leave-one-out row, band, map, map).
+        """
         rows = [0, 1, corrected]
         gram = power[..., rows, :][..., rows]
         coefficients, remainder = regress_last(gram)

@@ -43,7 +43,10 @@ def block_grams(world: World, corrected: Array, blocks: Index) -> Array:
 
 
 def regress_last(gram: Array) -> tuple[Array, Array]:
-    """Coefficients and residual power of the last row on the others, for a stack of Gram matrices."""
+    """Coefficients and residual power of the last row on the others, for a stack of Gram matrices.
+
+    β = G⁻¹g and r = γ − βᵀg, for the Gram matrix [[G, g], [gᵀ, γ]] on the last two axes.
+    """
     predictors, overlap = gram[..., :-1, :-1], gram[..., :-1, -1]
     power = np.einsum("...ii->...i", predictors)
     scale = np.divide(1.0, np.sqrt(np.abs(power)), out=np.zeros_like(power), where=power > 0)
@@ -74,7 +77,12 @@ class Decomposition:
 
     @classmethod
     def of(cls, grams: Array) -> Self:
-        """From `leave_one_out` of split Gram matrices."""
+        """From `leave_one_out` of split Gram matrices.
+
+        `grams` has axes (leave-one-out row, map, map), with the maps in the order of `split_maps`. The fit is
+        corrected = T⊥·s⊥ + T∥·s∥ + leakage·c + β·n + remainder, and the total transfer is (T⊥P⊥ + T∥P∥)/(P⊥ + P∥),
+        for the powers P of the signal's two parts. This is the DarkSignal paper's split decomposition.
+        """
         power = np.einsum("...ii->...i", grams)
         signal = power[:, CLEAN] + power[:, DEGENERATE]
         present = power[0] > NULL_VARIANCE * signal[0]

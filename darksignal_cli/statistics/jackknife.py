@@ -33,6 +33,7 @@ class Jackknife:
 
     @property
     def error(self) -> Any:
+        """σ² = (n − 1)/n · Σ (θᵢ − θ̄)² over the n leave-one-out values θᵢ (Efron 1982)."""
         if self.count < 2:
             return np.full_like(self.value, np.inf)
         return np.sqrt((self.count - 1) * self.rows[1:].var(axis=0))

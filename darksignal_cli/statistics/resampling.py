@@ -29,7 +29,10 @@ def bootstrap_mean(values: ArrayLike, weights: ArrayLike | None = None) -> Estim
 
 
 def bootstrap_statistic(statistic: Callable[[Array], float], rows: Array, groups: ArrayLike) -> Estimate:
-    """Any statistic of `rows`, with the 95% percentile interval from resampling whole groups of them."""
+    """Any statistic of `rows`, with the 95% percentile interval from resampling whole groups of them.
+
+    The first axis of `rows` is the sample, and `groups` labels each row (Efron 1982).
+    """
     names, group = np.unique(np.asarray(groups), return_inverse=True)
     if len(names) < 2:
         return Estimate(float(statistic(rows)), np.nan, np.nan)
@@ -52,7 +55,10 @@ def wilcoxon_p(differences: ArrayLike) -> float:
 
 
 def holm(p_values: ArrayLike) -> Array:
-    """Holm's step-down adjustment, which bounds the chance of any false rejection in a family of tests."""
+    """Holm's step-down adjustment, which bounds the chance of any false rejection in a family of tests.
+
+    p̃₍ᵢ₎ = max over j ≤ i of (m − j + 1)·p₍ⱼ₎, for the m sorted p-values (Holm 1979).
+    """
     p = np.asarray(p_values, dtype=float)
     order = np.argsort(p)
     adjusted = np.empty_like(p)
@@ -61,7 +67,10 @@ def holm(p_values: ArrayLike) -> Array:
 
 
 def kendall_w(scores: ArrayLike) -> float:
-    """The agreement, from 0 to 1, between the rows' rankings of the columns, corrected for ties."""
+    """The agreement, from 0 to 1, between the rows' rankings of the columns, corrected for ties.
+
+    W = Var(mean rank of each column) / mean Var(ranks in each row) (Kendall & Babington Smith 1939).
+    """
     ranks = stats.rankdata(scores, axis=1)
     within = ranks.var(axis=1).mean()
     return float(ranks.mean(axis=0).var() / within) if within else np.nan

@@ -11,5 +11,6 @@ SMALL_SCALES_FROM = 6
 
 
 def scale_transfer(world: World, corrected: Array, bands: Sequence[Band]) -> Array:
+    """T_b = C_b[corrected, signal] / C_b[signal, signal], as the DarkSignal paper defines it."""
     power = band_power(world.survey.footprint, bands, [world.signal, corrected])
     return power[:, 0, 1] / power[:, 0, 0]

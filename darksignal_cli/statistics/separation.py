@@ -37,5 +37,9 @@ class Separations:
         return cls(edges[:-1][kept], edges[1:][kept], kernel[kept] / pairs[kept, None], starts)
 
     def correlation(self, modes: Array) -> Array:
-        """From one map's `weighted_modes`."""
+        """From one map's `weighted_modes`.
+
+        w(θ) = Σ_ℓ P̄_ℓ(θ) Σ_m a_ℓm² over the same sum for the coverage, where P̄_ℓ is averaged over the ring
+        (Szapudi et al. 2001). `kernel` has axes (ring, scale).
+        """
         return self.kernel @ np.add.reduceat(modes**2, self.starts)

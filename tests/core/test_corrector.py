@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.linear_model import LinearRegression
 
+import darksignal_cli as ds
 from darksignal_cli.core.corrector import weights_from
 from darksignal_cli.core.span import Span
 

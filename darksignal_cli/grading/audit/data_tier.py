@@ -73,6 +73,7 @@ def examine_data(
     limits: Gates,
     tests: int = 1,
 ) -> tuple[DataEvidence, list[GateResult]]:
+    """The trend tests, and each band's tests against the baselines. `linear_transfer` is by band."""
     survey, trends, fail_error = null.survey, null.trends, FAIL_ERROR / tests
     corrected = null.weighted(weights)
     before, after = trends.bins.means(survey.values), trends.bins.means(corrected)

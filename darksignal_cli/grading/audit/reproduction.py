@@ -17,7 +17,8 @@ from darksignal_cli.statistics.outliers import screened
 REFITS = 4
 # A difference that can move no band's transfer by more than this is rounding, or a solver's tolerance.
 HARMLESS = 0.02
-# A stochastic method's weights must lie about as far from its refits as these do from each other.
+# A stochastic method's weights must lie about as far from its refits as these do from each other. The ratio is 1 for
+# another seed of the same method, and 1/√2 for the mean of many seeds. A band of 30 modes scatters far more.
 OVERALL_RATIO = (0.7, 1.4)
 MAX_BAND_RATIO = 2.5
 

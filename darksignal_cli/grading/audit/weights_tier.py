@@ -78,6 +78,7 @@ class WeightEvidence:
 def examine_weights(
     footprint: Footprint, weights: Array, lost_variance: float, spectrum: Spectrum, bands: Sequence[Band], seed: int
 ) -> WeightEvidence:
+    """In each band, the bound on erasure is √(P_r/P_s), for r the whole of the weights or their remainder."""
     part = smooth_part(footprint, weights)
     signal = band_means(footprint.geometry, bands, spectrum.at(footprint.geometry.mode_scales))
     powers = np.einsum("bii->ib", band_power(footprint, bands, [weights, 1 / weights, part.remainder])) / signal
@@ -137,6 +138,10 @@ def _forced_losses(
 
 
 def _drivers(footprint: Footprint, values: Array) -> tuple[Driver, ...]:
+    """Each template's correlation with `values`, and its own share βⱼ²/(G⁻¹)ⱼⱼ of their variance.
+
+    β are the least-squares slopes and G the templates' covariance, so the share is what dropping it would lose.
+    """
     span = footprint.span
     standard = span.centre(values) / np.sqrt(span.variance(values) + 1e-24)
     correlations = (span.coverage * standard) @ standardised_templates(footprint)

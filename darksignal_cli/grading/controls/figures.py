@@ -59,6 +59,11 @@ class ControlFigures:
 def grade(
     control: Control, trials: Sequence[Sums], bands: Sequence[Band], gates: Gates, with_data: bool
 ) -> tuple[ControlFigures, list[Gate]]:
+    """The gates of one control, from the sums of its mocks.
+
+    A band's gate compares the method with linear regression on the same mocks: erased = T_linear − T, and added
+    power = A − A_linear, where T and A are those of `BandResponse`.
+    """
     sums = pooled(trials)
     found: list[Gate] = []
 
@@ -114,6 +119,9 @@ def grade(
 
 
 def _removal_gap(removal: Jackknife, linear: Jackknife, sign: int, tolerance: float) -> Jackknife:
-    """The gap to linear regression in one direction, less any part that only brings removal closer to 1."""
+    """The gap to linear regression in one direction, less any part that only brings removal closer to 1.
+
+    gap = sign·(R − R_linear) − max(2·sign·(1 − R_linear) − tolerance, 0), for removals R.
+    """
     closer = np.maximum(2 * sign * (1 - linear.rows) - tolerance, 0)
     return Jackknife(sign * (removal.rows - linear.rows) - closer)
