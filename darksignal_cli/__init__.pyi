@@ -1,4 +1,5 @@
 # The public names. __init__.py reads this file, and imports each one on first use.
+from .core.advice import Advice
 from .core.corrector import Corrector, corrector
 from .core.inputs import Inputs
 from .core.results import Estimate, Verdict
@@ -13,10 +14,14 @@ from .experiments.decompose import decompose
 from .experiments.export import export_mocks, grade_export
 from .experiments.inject import inject
 from .experiments.inspection import inspect_file
+from .experiments.multipoles.controls import multipole_controls
+from .experiments.multipoles.impact import multipole_impact
+from .experiments.multipoles.transfer import multipole_transfer
 from .experiments.object_weights import write_object_weights
 from .experiments.saved_model import SavedModel, evaluate
 from .experiments.simulate import simulate
 from .experiments.transfer.measure import transfer
+from .experiments.vet.survey import vet
 from .grading.audit.verdict import audit
 from .grading.controls.verdict import controls
 from .grading.gates import Gates
@@ -34,6 +39,7 @@ from .paper.ensemble import ensemble
 from .paper.study.run import study
 
 __all__ = [
+    "Advice",
     "Assumptions",
     "Corrector",
     "CorrectorError",
@@ -71,9 +77,13 @@ __all__ = [
     "load_bins",
     "load_desi",
     "load_tracer",
+    "multipole_controls",
+    "multipole_impact",
+    "multipole_transfer",
     "read_spectrum",
     "simulate",
     "study",
     "transfer",
+    "vet",
     "write_object_weights",
 ]

@@ -2,6 +2,7 @@
 
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
+from darksignal_cli.cli.multipole_options import MultipoleGateOptions
 from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import Data, InputOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
@@ -17,6 +18,7 @@ def controls(
     gates: GateOptions,
     sky: SkyOptions,
     flat: FlatOptions,
+    volume: MultipoleGateOptions,
     blind: Blind = False,
     reporting: VerdictOptions,
     run: RunOptions,
@@ -29,6 +31,8 @@ def controls(
         chosen, samples = method.build(DEFAULT_METHOD), parts.load(read, data)
         source, assume = choose_source(samples.first, sky, flat)
         running.protect(samples.first, sky.cl, gates.gates)
+        if volume.wanted:
+            volume.controls(running, samples, chosen, **gates.settings(), blind=blind, assume=assume)
         result = samples.grade(
             ds.controls,
             source,

@@ -33,7 +33,7 @@ def autoencoder(
     data, cells = Standardised.of(train, target), _patch_cells(grid, patch)
     with seeded_torch(device, seed) as tensor:
         # Pixels outside the training set are zero in the input, and have no weight in the loss.
-        patches, weights = (tensor(grid.image(each, 0.0).ravel()[cells]) for each in (data.values, data.weights))
+        patches, weights = (tensor(grid.image(each, 0.0).ravel()[cells]) for each in (data.values, data.coverage))
         encoder = [nn.Linear(patch**2, width), nn.ReLU(), nn.Linear(width, bottleneck)]
         network = nn.Sequential(*encoder, nn.Linear(bottleneck, width), nn.ReLU(), nn.Linear(width, patch**2)).to(
             device

@@ -35,7 +35,7 @@ def cnn(
             stages += [convolution, nn.LeakyReLU(0.1)]
         network = nn.Sequential(*stages, nn.Conv2d(channels, 1, 1)).to(device)
         images, values = tensor(_images(seen, wanted)), tensor(grid.image(data.values, 0.0))
-        weights = tensor(grid.image(data.weights / len(train), 0.0))
+        weights = tensor(grid.image(data.coverage / len(train), 0.0))
         minimise(
             lambda: (weights * (network(images)[0, 0] - values) ** 2).sum(), network.parameters(), steps, learning_rate
         )

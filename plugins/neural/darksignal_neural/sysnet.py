@@ -41,7 +41,7 @@ def sysnet(
         networks.fit(
             tensor(data.train),
             tensor(1 + (train.values - zero) / unit),
-            tensor(data.weights),
+            tensor(data.coverage),
             training=turns > 1,
             validation=tensor(turns == 1),
             epochs=epochs,
