@@ -1,6 +1,6 @@
 """The tables of docs/calibration.md, from the results of calibration.py with one seed or several.
 
-python benchmarks/calibration_table.py RESULTS.json …
+python benchmarks/calibration_table.py RESULTS.jsonl …
 """
 
 import json
@@ -8,90 +8,68 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 from scipy.stats import beta
-from weight_families import METHODS, PICKED_SUPPLIED
+from weight_families import METHODS
 
-TIERS = {"tier_1": "Tier 1", "tier_2": "Tier 2", "tier_3": "Tier 3", "controls": "`controls`"}
-
-
-def cannot_see(tier: str, case: dict) -> bool:
-    """Cases outside what the tier claims. They are counted apart, and shown."""
-    leaves_contamination_only = case["lost"] <= 0.15 and case["label"] == "bad" and "nonlinear" in case["setting"]
-    if tier == "controls":
-        return leaves_contamination_only and case["family"] in ("linear", "linear + squares")
-    return case["family"] == PICKED_SUPPLIED or (
-        tier == "tier_1" and leaves_contamination_only and case["family"] == "linear"
-    )
+VERDICTS, LABELS = ("PASS", "INCONCLUSIVE", "FAIL"), ("sound", "borderline", "bad")
+COLUMNS = ("Bad that PASS", "Sound that FAIL", "Decisive")
 
 
-def rate(hits: int, total: int) -> str:
-    """With the one-sided 95% Clopper–Pearson bound."""
+def share(flags: list[bool], bounded: bool = False) -> str:
+    """`bounded` adds the one-sided 95% Clopper–Pearson bound."""
+    hits, total = sum(flags), len(flags)
+    if not total:
+        return "–"
     bound = beta.ppf(0.95, hits + 1, total - hits) if hits < total else 1.0
-    return f"{hits} of {total}: {hits / total:.1%} (≤ {bound:.1%})" if total else "–"
+    return f"{hits} of {total}: {hits / total:.1%}" + f" (≤ {bound:.1%})" * bounded
 
 
-def verdicts(results: dict) -> dict[str, list[dict]]:
-    labels = {(each["setting"], each["family"]): each for each in results["labels"]}
-    controls = {(each["setting"], each["family"]): each for each in results["controls"]}
-    found: dict[str, list[dict]] = {tier: [] for tier in TIERS}
-    for audit in results["audits"]:
-        key = audit["setting"], audit["family"]
-        case = labels[key] | audit
-        found["tier_1"].append(case | {"verdict": audit["tier_1"]})
-        found["tier_2"].append(case | {"verdict": audit["tier_2"]})
-        if key in controls:
-            of_method = controls[key]["if_data_pass"]
-            third = audit["if_controls_pass"] if of_method == "PASS" or audit["tier_2"] == "FAIL" else of_method
-            found["tier_3"].append(case | {"verdict": third})
-    found["controls"] = [labels[key] | {"verdict": each["verdict"]} for key, each in controls.items()]
-    return found
+def rates(cases: list[dict], bounded: bool = False) -> list[str]:
+    wrong = (
+        [c["verdict"] == verdict for c in cases if c["label"] == label]
+        for label, verdict in (("bad", "PASS"), ("sound", "FAIL"))
+    )
+    return [*(share(each, bounded) for each in wrong), share([case["verdict"] != "INCONCLUSIVE" for case in cases])]
 
 
-def count(cases: list[dict], label: str, verdict: str) -> tuple[int, int]:
-    labelled = [case for case in cases if case["label"] == label]
-    return sum(case["verdict"] == verdict for case in labelled), len(labelled)
+def limit_holds(cases: list[dict]) -> str:
+    return share([case["false_power"] <= case["false_power_limit"] for case in cases])
 
 
-def decisive(cases: list[dict]) -> str:
-    return f"{np.mean([case['verdict'] != 'INCONCLUSIVE' for case in cases]):.1%} of {len(cases)}"
+def table(columns: tuple[str, ...], rows: dict[str, list[str]]) -> None:
+    lines = [columns, ["---"] * len(columns), *([name, *cells] for name, cells in rows.items())]
+    print(*(f"| {' | '.join(line)} |" for line in lines), sep="\n", end="\n\n")
+
+
+def tallies(cases: list[dict], name: str) -> list[str]:
+    counts = Counter((case["label"], case["verdict"]) for case in cases if case["weights"] == name)
+    return [" / ".join(str(counts[label, verdict]) for verdict in VERDICTS) for label in LABELS]
 
 
 def main() -> None:
-    runs = [verdicts(json.loads(Path(name).read_text())) for name in sys.argv[1:]]
-    found = {tier: [case for run in runs for case in run[tier]] for tier in TIERS}
-    print(
-        "| | Bad weights that PASS | The same, without the cases it cannot see | Sound weights that FAIL | Decisive |"
-    )
-    print("| --- " * 5 + "|")
-    for tier, cases in found.items():
-        visible = [case for case in cases if not cannot_see(tier, case)]
-        rates = count(cases, "bad", "PASS"), count(visible, "bad", "PASS"), count(cases, "sound", "FAIL")
-        print(f"| {TIERS[tier]} | " + " | ".join(rate(*each) for each in rates) + f" | {decisive(cases)} |")
-
-    print("\n| Tier 2, each run | Bad weights that PASS | Sound weights that FAIL | Decisive |\n" + "| --- " * 4 + "|")
-    for name, cases in zip(sys.argv[1:], (run["tier_2"] for run in runs), strict=True):
-        errors = ("{} of {}".format(*count(cases, *wrong)) for wrong in (("bad", "PASS"), ("sound", "FAIL")))
-        print(f"| {Path(name).stem} | {' | '.join(errors)} | {decisive(cases)} |")
-
-    print("\n| Family | Label | " + " | ".join(TIERS.values()) + " |\n" + "| --- " * 6 + "|")
-    for family in METHODS:
-        for label in ("sound", "borderline", "bad"):
-            cells = []
-            for tier, cases in found.items():
-                own = [case for case in cases if (case["family"], case["label"]) == (family, label)]
-                tally = Counter(case["verdict"] for case in own)
-                mark = " †" * any(cannot_see(tier, case) for case in own)
-                cells.append(f"{tally['PASS']} / {tally['INCONCLUSIVE']} / {tally['FAIL']}{mark}" if own else "–")
-            if cells[0] != "–":
-                print(f"| {family} | {label} | " + " | ".join(cells) + " |")
-
-    print("\n| In-sample boosting | Rated high risk | Transfer error by band, rms |\n| --- | --- | --- |")
-    for family in (name for name in METHODS if name.startswith("boosting") and "folds" not in name):
-        cases = [case for case in found["tier_2"] if case["family"] == family]
-        errors = np.array([np.subtract(case["estimated_transfer"], case["realised_transfer"]) for case in cases])
-        rms = ", ".join(f"{each:.3f}" for each in np.sqrt(np.mean(errors**2, axis=0)))
-        print(f"| {family} | {sum(case['risk'] == 'high' for case in cases)} of {len(cases)} | {rms} |")
+    records = [json.loads(line) for name in sys.argv[1:] for line in Path(name).read_text().splitlines()]
+    audits, controls = ([each for each in records if each["kind"] == kind] for kind in ("audit", "controls"))
+    headline = {
+        "`audit --data`": audits,
+        "Its verdicts for bands above ℓ = 10": [band for each in audits for band in each["bands"] if band["low"] >= 10],
+        "`audit`, weights alone": [each | {"verdict": each["without_data"]} for each in audits if each["without_data"]],
+        "`controls` with the data": controls,
+    }
+    table(("", *COLUMNS), {name: rates(cases, True) for name, cases in headline.items()})
+    # For weights far from any selection the limit is little more than their own distance, and tests nothing.
+    near = [each for each in audits if each["weights"] in ("whitened", "faint noise", "true")]
+    families = dict.fromkeys(each["family"] for each in audits)
+    rows = {
+        name: [
+            *rates([e for e in audits if e["family"] == name]),
+            limit_holds([e for e in near if e["family"] == name]),
+        ]
+        for name in families
+    }
+    table(("Selection", *COLUMNS, "The limit holds"), rows | {"All": [*rates(audits), limit_holds(near)]})
+    for cases in (audits, controls):
+        names = [name for name in METHODS if any(case["weights"] == name for case in cases)]
+        table(("Weights", *LABELS), {name: tallies(cases, name) for name in names})
 
 
 if __name__ == "__main__":

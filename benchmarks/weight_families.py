@@ -87,3 +87,6 @@ SLOW = {
     "network, 16 × 2, block folds": _blocks("mlp", {"width": 16, "epochs": 8}),
 }
 METHODS = QUICK | SLOW
+# How often each family is drawn. Trees and networks are slow to fit, and seldom hard to judge.
+SHARES = dict.fromkeys(QUICK, 12) | dict.fromkeys(SLOW, 3) | {HIDDEN: 4, PICKED_SUPPLIED: 1}
+CONTROLLED = ("linear", "linear + squares", "whitened", "under-corrected, 0.85", "boosting, 30 × 4 leaves")
