@@ -11,6 +11,7 @@ from .experiments.conformance import check_corrector
 from .experiments.correct import correct
 from .experiments.crossfit import crossfit
 from .experiments.decompose import decompose
+from .experiments.example import write_example
 from .experiments.export import export_mocks, grade_export
 from .experiments.inject import inject
 from .experiments.inspection import inspect_file
@@ -85,5 +86,6 @@ __all__ = [
     "study",
     "transfer",
     "vet",
+    "write_example",
     "write_object_weights",
 ]
