@@ -6,6 +6,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperGroup
 
 JOBS = {
+    "Learn": ("example",),
     "Check your inputs": ("inspect", "vet"),
     "Make weights": ("correct", "evaluate"),
     "Grade weights or a method": ("audit", "controls", "run"),

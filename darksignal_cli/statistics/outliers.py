@@ -100,7 +100,8 @@ def deviations(survey: Survey, fitted: Array) -> Array:
     """
     residual = _residual(survey, fitted)
     if _is_counts(survey):
-        start = np.minimum(residual, np.quantile(residual[residual > -1], BULK))
+        # In a sparse sample that quantile may be an empty pixel.
+        start = np.minimum(residual, max(np.quantile(residual, BULK), np.median(residual[residual > -1])))
     else:
         start = np.clip(residual, *np.quantile(residual, [1 - BULK, BULK]))
     sigmas = _sigmas(survey, fitted, residual, start, np.ones(len(survey), bool))

@@ -56,7 +56,7 @@ def test_what_a_method_leaves_in_withholds_its_pass_and_only_the_data_show_it(su
     inputs = request.getfixturevalue(survey)
     result = ds.controls(inputs, "linear", mocks=32)
     assert result.verdict != "PASS" and "the false power left in" in result.reason
-    without = ds.controls(ds.Inputs(inputs.footprint), "linear", mocks=16)
+    without = ds.controls(ds.Inputs(inputs.footprint), "linear", mocks=64)
     assert without.verdict == "PASS" and "linear in the templates" in without.reason
 
 
@@ -80,8 +80,8 @@ def test_boosting_erases_the_signal(survey, request):
     assert ("zero", "erased") in broken(result)
 
 
-def test_block_cross_fitting_fails_by_adding_power_and_the_band_is_named(synthetic):
-    result = ds.controls(synthetic, ds.Method("gbm", {"trees": 30}, crossfit="blocks"))
+def test_block_cross_fitting_fails_by_adding_power_and_the_band_is_named(catwise):
+    result = ds.controls(catwise, ds.Method("gbm", {"trees": 30}, crossfit="blocks"))
     assert result.verdict == "FAIL"
     assert "false power added" in result.reason
     assert "≤ ℓ <" in result.reason

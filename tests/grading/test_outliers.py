@@ -73,7 +73,7 @@ def test_hot_pixels_neither_hide_a_fail_nor_allow_a_pass(small):
 
 
 def test_a_wild_weight_in_an_outlier_still_fails(small):
-    inputs = spoiled(small.load(), 0)
+    inputs = spoiled(small.load(), 600)
     weights = ds.correct(inputs, "linear").weights.copy()
     weights[ROWS] = 100
     assert ds.audit(replace(inputs, weight_map=WeightMap("w", weights))).verdict == "FAIL"
