@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.inputs import Inputs
+from darksignal_cli.core.memory import Job, check_memory
 from darksignal_cli.core.reference import Reference, ReferenceFit
 from darksignal_cli.core.results import InputSummary, Provenance, plain
 from darksignal_cli.core.seeds import stream
@@ -57,6 +58,8 @@ class SurveySetup:
             raise InputError("Assumptions describe a user's maps. Set a simulated world's through FlatWorld.")
         if isinstance(source, Inputs) and source.regions:
             raise InputError("These inputs have regions, which only correct and grade_parts take into account.")
+        if isinstance(source, Inputs):
+            _check_memory("fitting", source.footprint)
         return cls(source or FlatWorld(), assumed or Assumptions(), seed, blind)
 
     @property
@@ -119,7 +122,8 @@ class SurveySetup:
             return np.array([self.fitted_response])
         with one_thread():
             draws = self.reference_fit.draws(SELECTION_DRAWS, stream(self.seed, "selections"))
-            return np.array(list(draws))
+            # Single precision halves what every worker holds. An export's are used as they were stored.
+            return np.array([draw if self.stored_recipe else draw.astype(np.float32) for draw in draws])
 
     @cached_property
     def outliers(self) -> Outliers | None:
@@ -149,6 +153,8 @@ class SurveySetup:
 
     def prepared(self) -> "SurveySetup":
         """With its fits to the data done, so that no worker repeats them."""
+        if "recipe" not in vars(self):
+            _check_memory("drawing mocks of", self.footprint)
         _ = self.recipe, self.fitted_response
         return self
 
@@ -224,6 +230,10 @@ class SurveySetup:
 
 def survey_of(observation: Survey | World) -> Survey:
     return observation.survey if isinstance(observation, World) else observation
+
+
+def _check_memory(job: Job, footprint: Footprint) -> None:
+    check_memory(job, len(footprint), len(footprint.template_names), getattr(footprint.geometry, "nside", None))
 
 
 def check_mocks(mocks: int) -> None:

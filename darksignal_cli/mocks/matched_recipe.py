@@ -44,6 +44,8 @@ class Assumptions:
                 raise InputError(f"`{name}` must be between 1e-6 and 1e9, not {value:g}.")
         if self.amplitude is not None and not 0 <= self.amplitude <= 1e6:
             raise InputError(f"`amplitude` must be between 0 and 1e6, not {self.amplitude:g}.")
+        if self.amplitude is not None and self.contamination == "none":
+            raise InputError("`contamination=none` has no `amplitude`.")
         if self.density is not None and self.noise_sd is not None:
             raise InputError("`density` and `noise_sd` both set the noise: give one of them.")
 

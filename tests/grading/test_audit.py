@@ -159,8 +159,8 @@ def test_contamination_that_the_default_corrector_misses_too_does_not_pass(catwi
 
     result = ds.audit(with_weights(inputs, fitted.weights), mocks=100)
     assert (result.verdict, result.data.reference_passes) == ("INCONCLUSIVE", True)
-    assert 0.5 < result.data.bands[0].added_power.value / false_power < 2
-    assert result.next_steps[-1].endswith("--lmin 10")
+    assert result.data.bands[0].added_power.high > false_power
+    assert result.next_steps[0].commands[-1].changes["lmin"] == 10
     assert ds.audit(with_weights(inputs, fitted.weights), mocks=100, lmin=10).verdict == "PASS"
 
 

@@ -12,7 +12,7 @@ from darksignal_cli.core.span import Span
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.methods.method import Method
-from darksignal_cli.methods.whitened.prepared import prepare
+from darksignal_cli.methods.whitened.prepared import templates_of
 from darksignal_cli.methods.whitened.terms import Term
 from darksignal_cli.mocks.responses import standardised_templates
 
@@ -101,7 +101,7 @@ def _best_link(basis: str, span: Span, weights: Array) -> SmoothPart:
 
 def _offered_terms(footprint: Footprint, standard: Array) -> Iterator[tuple[Term, Array]]:
     """Squares, then products, then curves, for as many of those kinds as there is room for."""
-    features = prepare(footprint).features
+    features = templates_of(footprint)
     numbers = range(standard.shape[1])
     room = min(MAX_COLUMNS, MAX_ELEMENTS / len(footprint), len(footprint) / 20) - len(numbers)
     squares, curves = [Term("product", i, i) for i in numbers], [Term("curve", i) for i in numbers]

@@ -106,7 +106,7 @@ def _world(plan: ControlsPlan, control: Control, rng: np.random.Generator) -> Wo
 def _selection(plan: ControlsPlan, control: Control, index: int, rng: np.random.Generator) -> Array:
     if control is FITTED:
         assert plan.selections is not None
-        return plan.selections[index % len(plan.selections)]
+        return plan.selections[index % len(plan.selections)].astype(float)
     return plan.setup.mild_amplitude * RESPONSES[control.id](plan.setup.footprint, rng)
 
 
