@@ -95,10 +95,7 @@ def _default(parameter: inspect.Parameter) -> Any:
 def _places() -> dict[str, tuple[str, str]]:
     """The section and key of each option. Those that impact alone has are under [impact]."""
     headings = vars(_command("audit"))["headings"]
-    places = {
-        name: ("impact", name)
-        for name in (_parameters("impact") if os.path.exists(commands.__path__[0] + "/impact.py") else ())
-    }
+    places = {name: ("impact", name) for name in _parameters("impact")}
     for name, parameter in _parameters("audit").items():
         heading = get_args(parameter.annotation)[1].rich_help_panel or headings.get(name)
         places[name] = SECTIONS.get(heading, "inputs"), name

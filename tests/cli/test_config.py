@@ -4,6 +4,8 @@ import shutil
 import pytest
 from support import write_healpix
 
+from darksignal_cli.cli.config import Config
+
 CONFIG = """
 [inputs]
 data = "maps/counts.fits"
@@ -94,3 +96,19 @@ def test_the_scheduler_option_overrides_the_file(cli, project):
     (project / "audit.toml").write_text(CONFIG.replace("jobs = 1", "scheduler = 'from the file'"))
     assert "not 'from the file'" in cli("run", "project/audit.toml").err
     assert "not 'from the option'" in cli("run", "project/audit.toml", "--scheduler", "from the option").err
+
+
+def test_an_impact_section_runs_impact_and_refuses_keys_that_it_does_not_take(cli, small, project):
+    text = "[inputs]\ndata = 'maps/counts.fits'\ntemplates = 'maps/templates.fits'\n[method]\nname = 'linear'\n"
+    text += "[mocks]\nmax = 8\njobs = 1\n[impact]\nparameter = ['amplitude']\nmax_bias = 0.3\n"
+    (project / "audit.toml").write_text(text)
+    words = "--method linear --mocks 8 --jobs 1 --parameter amplitude --max-bias 0.3 --json -"
+    direct, ran = cli("impact", *small.arguments, *words.split()), cli("run", "project/audit.toml", "--json", "-")
+    assert (ran.json["parameters"], ran.json["gates"]) == (direct.json["parameters"], direct.json["gates"])
+    (project / "audit.toml").write_text(text + "[gates]\nmin_removal = 0.5")
+    assert "gates.min_removal would change nothing, as this file runs impact" in cli("run", "project/audit.toml").err
+
+
+def test_the_tracer_is_a_key_under_inputs(project):
+    (project / "audit.toml").write_text("[inputs]\nweights = 'w.fits'\ntracer = 'kappa.fits'")
+    assert str(Config.read(project / "audit.toml").options["tracer"]) == "kappa.fits"
