@@ -48,7 +48,7 @@ class Sky:
             gaussian = hp.alm2map(hp.Rotator(coord=[geometry.frame, "G"]).rotate_alm(alm), FINE)
         kappa = hp.ud_grade(gaussian, NSIDE) + self.tracer_noise * rng.standard_normal(12 * NSIDE**2)
         if self.high_pass:
-            kappa *= self.tracer_mask
+            kappa = (kappa + 0.1) * self.tracer_mask
             kappa -= hp.alm2map(hp.map2alm(kappa, self.high_pass - 1), NSIDE)
         return ds.Inputs(self.footprint, ds.Survey.from_counts(self.footprint, counts)), kappa
 
@@ -71,7 +71,7 @@ def skies(data: Path) -> dict[str, Sky]:
     )
     return {
         "Linear selection": Sky(catwise, linear, planck),
-        "Nonlinear selection, tracer without ℓ < 8": Sky(catwise, curved, planck, high_pass=8),
+        "Nonlinear selection, tracer offset, masked and filtered": Sky(catwise, curved, planck, high_pass=8),
         "Selection of s.d. 0.3 on the largest scales": Sky(catwise, np.exp(0.2 * (t[6] + t[7])), planck),
         "Quaia's selection, tracer in another frame": Sky(
             quaia.footprint, 1 / quaia.weight_map.values, planck, density=100

@@ -24,3 +24,5 @@ class AlignedTracer:
     """Templates that may contaminate the tracer itself."""
     frames_stated: bool = True
     notes: tuple[str, ...] = ()
+    imprint: Array | None = None
+    """The mark of its own mask, where the stored map had one. It has been taken out of `values`."""

@@ -24,7 +24,7 @@ from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, check_compatible
 from darksignal_cli.io.sources import record_file
 from darksignal_cli.io.spectrum import read_spectrum
-from darksignal_cli.io.tracer_scales import pixel_window, scales_with_power
+from darksignal_cli.io.tracer_filter import mask_imprint, pixel_window, scales_with_power
 
 USUAL_COLUMNS = ("KAPPA", "TRACER", "DELTA", "COUNTS")
 # A multipole is tested where the filter keeps at least this share of its peak.
@@ -42,6 +42,8 @@ class Tracer:
     geometry: Sphere
     values: Array
     mask: Array
+    own_mask: Array
+    """The mask that the map was made with: its file's, if that has one."""
     cross_spectrum: Spectrum | None = None
     filter: Spectrum | None = None
     foregrounds: tuple[str, ...] = ()
@@ -60,7 +62,13 @@ class Tracer:
         mask = np.nan_to_num(regrid.mean(source.mask))
         if (overlap := np.count_nonzero(mask)) < MIN_OVERLAP:
             raise InputError(f"{self.name} and its mask cover {overlap} of the survey's pixels: too few to test.")
-        values = np.divide(regrid.mean(source.values * source.mask), mask, out=np.zeros_like(mask), where=mask > 0)
+
+        def moved(values: Array) -> Array:
+            return np.divide(regrid.mean(values * source.mask), mask, out=np.zeros_like(mask), where=mask > 0)
+
+        lmin, lmax = self._scales(target.nside)
+        imprint = mask_imprint(source.geometry, source.values, source.mask, source.own_mask, lmin)
+        values = moved(source.values if imprint is None else source.values - imprint)
         if np.ptp(values[mask > 0]) == 0:
             raise InputError(f"{self.name} is constant over the survey's footprint.")
 
@@ -68,16 +76,26 @@ class Tracer:
         response = pixel_window(source.geometry.nside, ell) ** 2
         response *= pixel_window(target.nside, ell) ** 2 if rotate else 1.0
         response *= self.filter.at(ell) if self.filter else 1.0
-        lmin, lmax = self._scales(target.nside)
         # Power just past the last multipole analysed leaks in through the mask, if the tracer has any there.
         response *= (ell >= lmin) & ((ell <= lmax) | (lmax == target.max_scale))
-        moved = [f"rotated to {FRAME_NAMES[target.frame]}"] if rotate else []
-        moved += [f"brought to Nside {target.nside}"] if self.geometry.nside != target.nside else []
+        changes = [f"rotated to {FRAME_NAMES[target.frame]}"] if rotate else []
+        changes += [f"brought to Nside {target.nside}"] if self.geometry.nside != target.nside else []
+        changes += [] if imprint is None else ["the imprint of its own mask was taken out"]
         share = np.average(mask, weights=footprint.coverage)
-        note = "; ".join([f"{self.name}: covers {share:.0%} of the footprint", *moved, f"has {lmin} ≤ ℓ ≤ {lmax}."])
+        note = "; ".join([f"{self.name}: covers {share:.0%} of the footprint", *changes, f"has {lmin} ≤ ℓ ≤ {lmax}."])
         stated = None not in (self.geometry.frame, target.frame)
         return AlignedTracer(
-            self.name, values, mask, lmin, lmax, response, self.cross_spectrum, self.foregrounds, stated, (note,)
+            self.name,
+            values,
+            mask,
+            lmin,
+            lmax,
+            response,
+            self.cross_spectrum,
+            self.foregrounds,
+            stated,
+            (note,),
+            None if imprint is None else moved(imprint),
         )
 
     def recorded_in(self, inputs: Inputs) -> Inputs:
@@ -93,7 +111,8 @@ class Tracer:
             regrid = Regrid(self.geometry, sky)
             mask = regrid.fraction(self.mask)
             values = np.where(mask > 0, regrid.mean(self.values, self.mask), regrid.mean(self.values))
-            self._coarser[nside] = replace(self, geometry=sky, values=values, mask=mask, _coarser={})
+            own = regrid.fraction(self.own_mask)
+            self._coarser[nside] = replace(self, geometry=sky, values=values, mask=mask, own_mask=own, _coarser={})
         return self._coarser[nside]
 
     def _scales(self, nside: int) -> tuple[int, int]:
@@ -133,9 +152,8 @@ def load_tracer(
     assert isinstance(maps.geometry, Sphere)
     name = maps.column(column, USUAL_COLUMNS, ("MASK", *coverage_columns(maps)), "`tracer_column`")
     values = maps.columns[name]
-    weight = np.isfinite(values).astype(float)
-    for each in masks:
-        weight *= mask_coverage(each).on(maps.geometry)
+    fractions = [mask_coverage(each).on(maps.geometry) for each in masks]
+    weight = np.prod([np.isfinite(values), *fractions], axis=0, dtype=float)
     if not weight.any():
         raise InputError(f"{maps.name}: {name} is masked or missing in every pixel.")
     values, weight, read_as = _as_field(maps.name, values, weight, bool(masks))
@@ -146,6 +164,7 @@ def load_tracer(
         replace(maps.geometry, frame=shared_frame),
         np.where(np.isfinite(values), values, np.nan),
         weight,
+        fractions[0] if fractions else weight,
         _table(cross_cl),
         _table(filter),
         tuple(ReadOptions(use_templates=foregrounds).use_templates),

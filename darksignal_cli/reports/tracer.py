@@ -55,13 +55,16 @@ def template_sections(found: TemplateSignals | None) -> list[Section]:
 
 
 def _erasure_table(tracer: TracerEvidence, limit: float) -> Table:
+    imprinted = tracer.overall.as_stored is not None
+
     def line(label: str, row: ErasedShare) -> tuple[str, ...]:
         verdict = Verdict.INCONCLUSIVE if tracer.untestable and row.verdict is Verdict.PASS else row.verdict
+        stored = [number(row.as_stored or 0.0)] * imprinted
         said = f"{verdict}: a foreground?" if row.foreground_explains else verdict
-        return label, number(row.erased.value), _limits(row.erased), number(row.chance_loss), said
+        return label, number(row.erased.value), _limits(row.erased), *stored, number(row.chance_loss), said
 
     by_scale = {row.band.low: line(row.band.label, row) for row in tracer.bands}
-    by_scale |= {band.low: (band.label, "–", "–", "–", "not tested") for band in tracer.untested}
+    by_scale |= {band.low: (band.label, *["–"] * (3 + imprinted), "not tested") for band in tracer.untested}
     rows = [by_scale[low] for low in sorted(by_scale)]
     rows += [line("All tested", tracer.overall)] if len(tracer.bands) > 1 else []
     detected = (
@@ -69,7 +72,7 @@ def _erasure_table(tracer: TracerEvidence, limit: float) -> Table:
     )
     return Table(
         "Erased share of the correlation with the tracer",
-        ["Band", "Erased", "95% interval", "Chance loss", "Verdict"],
+        ["Band", "Erased", "95% interval", *["With the mask's imprint"] * imprinted, "Chance loss", "Verdict"],
         rows,
         f"PASS excludes a share, of either sign, more than {limit:g} beyond the chance loss. FAIL shows one.{detected}",
     )

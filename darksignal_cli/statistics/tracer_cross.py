@@ -17,6 +17,8 @@ SMOOTHING_MODES = 16
 # The tracer's variance is measured in patches that each hold about this many of a band's modes.
 PATCH_MODES = 50
 MAX_PATCHES = 200
+# Enough parts of the footprint to measure a scatter between them, and each far larger than a cloud or a hole.
+PARTS = 64
 
 
 def smooth_power(geometry: Geometry, modes: Array) -> Array:
@@ -52,7 +54,8 @@ class TracerCross:
     def without(self, foregrounds: Array) -> Self:
         """The same, blind to whatever follows these maps, which have axes (map, pixel)."""
         modes = self.modes(foregrounds)
-        return replace(self, foregrounds=modes / (np.linalg.norm(modes, axis=1, keepdims=True) + 1e-300))
+        modes /= np.linalg.norm(modes, axis=1, keepdims=True) + 1e-300
+        return replace(self, foregrounds=modes if self.foregrounds is None else np.vstack([self.foregrounds, modes]))
 
     def modes(self, maps: Sequence[Array] | Array) -> Array:
         return weighted_modes(self.geometry, self.mask, maps)
@@ -71,6 +74,17 @@ class TracerCross:
         beyond = np.maximum(whole / self.geometry.sky_fraction - np.sum(again**2, axis=1), 0) * self.tracer_power[-1]
         return again * np.sqrt(self.tracer_power * (1 + beyond / (again**2 @ self.tracer_power + 1e-300))[:, None])
 
+    def unevenness(self, modes: Array) -> Array:
+        """Like `scatter`, but measured: each part of the footprint's term in X_b, less its share by area.
+
+        Signal is spread over the whole footprint, and a flaw in the tracer is not. A correlation that one part
+        supplies is only 1σ by this measure, however large it is.
+        """
+        part = self.geometry.blocks(PARTS)
+        products = self.geometry.maps_from(self._by_band(modes)) * self._tracer_in_bands * self.geometry.pixel_area
+        terms, area = np.array([np.bincount(part, each) for each in products]), np.bincount(part, self.mask**2)
+        return terms - np.outer(terms.sum(axis=1), area / area.sum())
+
     def degrees_of_freedom(self, scatter: Array) -> float:
         """Of the variance |scatter|², which rests on the measured C_ℓ of the multipoles that it draws on.
 
@@ -86,15 +100,18 @@ class TracerCross:
         return smooth_power(self.geometry, self.tracer)
 
     @cached_property
+    def _tracer_in_bands(self) -> Array:
+        return self.geometry.maps_from(self._by_band(self.tracer))
+
+    @cached_property
     def _local_amplitude(self) -> Array:
         """The tracer's rms about each pixel over its rms everywhere, with axes (band, pixel).
 
         A real tracer is noisier in some parts of the sky, and those may be where a template has its structure. The
         patches' departures from 1 are shrunk by the share that chance explains (James & Stein 1961).
         """
-        in_bands = self.geometry.maps_from(replace(self, foregrounds=None)._by_band(self.tracer))
         amplitudes = []
-        for band, values in zip(self.bands, in_bands, strict=True):
+        for band, values in zip(self.bands, self._tracer_in_bands, strict=True):
             patch = self.geometry.blocks(int(np.clip(band.modes / PATCH_MODES, 1, MAX_PATCHES)))
             area, power = (np.bincount(patch, self.mask**2 * each) for each in (self.mask**2, values**2))
             share, seen = area / area.sum(), area > 0

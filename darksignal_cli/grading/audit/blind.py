@@ -35,7 +35,7 @@ def hide_data(evidence: DataEvidence) -> DataEvidence:
 
 def hide_tracer(evidence: TracerEvidence) -> TracerEvidence:
     """Anyone can correlate the weights or a template with the tracer, so a share reveals the data's correlation."""
-    overall, *rows = (replace(row, erased=HIDDEN) for row in (evidence.overall, *evidence.bands))
+    overall, *rows = (replace(row, erased=HIDDEN, as_stored=None) for row in (evidence.overall, *evidence.bands))
     templates = tuple(replace(each, signal_share=nan, implied_erasure=nan) for each in evidence.templates)
     return replace(
         evidence, erased=HIDDEN, bands=tuple(rows), detection=nan, templates=templates, overall=overall, spectra=None

@@ -32,6 +32,8 @@ class ErasedShare:
     band: Band
     erased: Estimate
     """Its interval is unbounded where the sample's own correlation with the tracer is too weak."""
+    as_stored: float | None
+    """The share with the imprint of the tracer's mask left in, where it had one."""
     chance_loss: float
     """What linear regression on the templates loses, on average, on mocks whose templates hold no signal."""
     verdict: Verdict
@@ -52,19 +54,23 @@ def erased_shares(
     plain = _ratios(measured, measured.cross, modes, runs)
     cleaned = measured.without_foregrounds
     without = plain if cleaned is measured.cross else _ratios(measured, cleaned, modes, runs)
+    stored: Sequence[float | None] = [None] * len(runs)
+    if raw := measured.as_stored:
+        stored = (runs @ raw.sums(modes) / (runs @ measured.denominator(raw)[0])).tolist()
     shares = []
-    for run, ratio, other, loss in zip(runs, plain, without, chance, strict=True):
+    for run, ratio, other, loss, as_stored in zip(runs, plain, without, chance, stored, strict=True):
         verdict, second = (
             _verdict(each, limit + loss, FAIL_ERROR / (2 * len(runs) * tests)) for each in (ratio, other)
         )
-        low, high = ratio.limits(INTERVAL_ERROR)
+        value, (low, high) = ratio[0].value, ratio[0].limits(INTERVAL_ERROR)
         shares.append(
             ErasedShare(
                 measured.span_of(run),
-                Estimate(ratio.value, low, high),
+                Estimate(value, low, high),
+                as_stored,
                 float(loss),
                 verdict if second is verdict else Verdict.INCONCLUSIVE,
-                bool(abs(ratio.value) > limit + loss and (low > loss or high < -loss)),
+                bool(abs(value) > limit + loss and (low > loss or high < -loss)),
                 verdict is not Verdict.INCONCLUSIVE and second is not verdict,
             )
         )
@@ -100,23 +106,29 @@ def overstated_band(measured: TracerMeasurement, largest_signal: Array) -> Band 
     return next((band for band, over in zip(bands, given > bound, strict=True) if over), None)
 
 
-def _ratios(measured: TracerMeasurement, cross: TracerCross, selection: Array, runs: Array) -> Sequence[Ratio]:
-    total, scatter = measured.denominator(cross)
+def _ratios(
+    measured: TracerMeasurement, cross: TracerCross, selection: Array, runs: Array
+) -> list[tuple[Ratio, Ratio]]:
+    """For each run, e with the errors of chance, and with the scatter between parts of the footprint."""
+    total, scatter = (runs @ each for each in measured.denominator(cross))
+    held, own_parts = runs @ cross.sums(selection), runs @ cross.unevenness(selection)
+    parts = 0 * own_parts if measured.data_modes is None else runs @ cross.unevenness(measured.data_modes)
     ratios = []
-    for run, held, own in zip(runs, runs @ cross.sums(selection), runs @ cross.scatter(selection), strict=True):
-        pair = np.array([own, run @ scatter])
-        covariance = pair @ pair.T
+    for i, own in enumerate(runs @ cross.scatter(selection)):
+        by_chance, by_parts = np.array([own, scatter[i]]), np.array([own_parts[i], parts[i]])
+        covariance = by_chance @ by_chance.T
         if measured.survey is None:
             # This sky's own correlation scatters about the user's spectrum.
-            covariance[1, 1] = (run @ total) ** 2 / measured.span_of(run).modes
-        freedom = cross.degrees_of_freedom(pair[0] - pair[1] * held / (run @ total))
-        ratios.append(Ratio(float(held), float(run @ total), covariance, freedom))
+            covariance[1, 1] = total[i] ** 2 / measured.span_of(runs[i]).modes
+        ratio = Ratio(held[i], total[i], covariance, cross.degrees_of_freedom(own - scatter[i] * held[i] / total[i]))
+        ratios.append((ratio, Ratio(held[i], total[i], by_parts @ by_parts.T, parts.shape[1] - 1)))
     return ratios
 
 
-def _verdict(ratio: Ratio, limit: float, fail_error: float) -> Verdict:
-    low, high = ratio.limits(fail_error)
-    if low > limit or high < -limit:
+def _verdict(ratios: tuple[Ratio, Ratio], limit: float, fail_error: float) -> Verdict:
+    """A FAIL must also stand against the scatter between parts, so that no one flaw in the tracer can cause it."""
+    lows, highs = zip(ratios[0].limits(fail_error), ratios[1].limits(FAIL_ERROR), strict=True)
+    if min(lows) > limit or max(highs) < -limit:
         return Verdict.FAIL
-    low, high = ratio.limits(PASS_ERROR)
+    low, high = ratios[0].limits(PASS_ERROR)
     return Verdict.PASS if -limit <= low and high <= limit else Verdict.INCONCLUSIVE

@@ -49,6 +49,7 @@ class TracerMeasurement:
         _check_usable(aligned, aligned.values[rows], survey)
         bands = _bands(footprint.geometry, aligned, lmin, lmax)
         cross = TracerCross.of(footprint.geometry, footprint.coverage * aligned.mask[rows], bands, aligned.values[rows])
+        cross = cross if aligned.imprint is None else cross.without(aligned.imprint[None, rows])
         return cls(aligned, footprint, survey, rows, cross, seed)
 
     @property
@@ -59,6 +60,14 @@ class TracerMeasurement:
     def without_foregrounds(self) -> TracerCross:
         declared = np.isin(self.footprint.template_names, self.tracer.foregrounds)
         return self.cross.without(self.footprint.templates.T[declared]) if declared.any() else self.cross
+
+    @cached_property
+    def as_stored(self) -> TracerCross | None:
+        """With the imprint of the tracer's mask left in, if it had one."""
+        if self.tracer.imprint is None:
+            return None
+        stored = (self.tracer.values + self.tracer.imprint)[self.rows]
+        return TracerCross.of(self.cross.geometry, self.cross.mask, self.bands, stored)
 
     @cached_property
     def data_modes(self) -> Array | None:

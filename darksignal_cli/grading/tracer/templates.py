@@ -130,7 +130,8 @@ class TemplateCorrelations:
         for i, own in enumerate(modes):
             by = measured.cross if foreground[i] else cross
             sums[i], scatter = runs @ by.sums(own), runs @ by.scatter(own)
-            errors[i], freedom[i] = np.linalg.norm(scatter, axis=1), [by.degrees_of_freedom(each) for each in scatter]
+            errors[i] = np.maximum(*(np.linalg.norm(each, axis=1) for each in (scatter, runs @ by.unevenness(own))))
+            freedom[i] = [by.degrees_of_freedom(each) for each in scatter]
         student = np.divide(np.abs(sums), errors, out=np.zeros_like(sums), where=errors > 0)
         gaussian = np.minimum(-ndtri(stdtr(freedom, -student)), student)
         total, scatter = (runs @ each for each in measured.denominator(cross))

@@ -1,8 +1,9 @@
-"""The multipoles at which a tracer has power, and what pixels do to it."""
+"""What was done to a tracer before it was saved: its pixels, its filter, and the mark that its mask left."""
 
 import numpy as np
 from scipy.special import fdtr, j1
 
+from darksignal_cli.geometry.bands import weighted_modes
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
 
@@ -12,6 +13,7 @@ HIGH_PASS_STEP = 0.3
 HIGH_PASS_ERROR = 1e-3
 # Nor does any fall by this factor in an octave, which is ℓ^−5.
 LOW_PASS_STEP = 0.03
+IMPRINT_SIGMAS = 5.0
 
 
 def pixel_window(nside: int, ell: Array) -> Array:
@@ -41,3 +43,20 @@ def scales_with_power(geometry: Sphere, values: Array) -> tuple[int, int]:
     ell = np.arange(max(2 * lmin, 8), geometry.max_scale - 1)
     emptied = mean_power(ell, ell + 3)[0] < LOW_PASS_STEP * mean_power(ell // 2, ell // 2 + 3)[0]
     return lmin, int(ell[emptied.argmax()]) - 1 if emptied.any() else geometry.max_scale
+
+
+def mask_imprint(sky: Sphere, values: Array, weight: Array, mask: Array, lmin: int) -> Array | None:
+    """The part of a whole-sky map that is its own `mask`, filtered as the map was. None unless it is plainly there.
+
+    A map with an offset that is masked and then filtered rings along the mask's edges. Those follow the Galaxy, as most
+    selection functions do, so the two correlate far beyond chance. The amplitude is fitted where `weight` is above 0,
+    over the first two octaves, where the ringing is strongest.
+    """
+    pattern = mask - sky.maps_from(sky.modes(mask[None], lmin))[0]
+    if np.ptp(pattern[weight > 0]) < 1e-6:
+        return None
+    own, seen = weighted_modes(sky, weight, [pattern, np.where(weight > 0, values, 0)], 4 * lmin + 8)[:, lmin**2 :]
+    amplitude = own @ seen / (own @ own)
+    independent = len(own) * np.mean(weight > 0)
+    error = np.linalg.norm(seen - amplitude * own) / np.linalg.norm(own) / np.sqrt(independent)
+    return amplitude * pattern if abs(amplitude) > IMPRINT_SIGMAS * error else None
