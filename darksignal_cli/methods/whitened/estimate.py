@@ -7,15 +7,18 @@ from typing import Self
 import numpy as np
 
 from darksignal_cli.core.span import Span
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Flags
 from darksignal_cli.methods.whitened.linear import LinearTerms
 from darksignal_cli.methods.whitened.projection import Projection, side_by_side
 from darksignal_cli.methods.whitened.response import Bends
 from darksignal_cli.methods.whitened.sample import Sample
+from darksignal_cli.methods.whitened.screening import MIN_STEP_PIXELS
 from darksignal_cli.methods.whitened.templates import Smoothed
 from darksignal_cli.methods.whitened.terms import Term
 
 OUTLIER_SIGMAS = 7.0
+# A pixel this many times beyond that limit is wild, unless an extreme template value could explain it.
+WILD = 2.0
 # Pixels where the fit falls below this would otherwise outweigh the rest.
 LOWEST_TRUSTED_SELECTION = 0.5
 
@@ -28,8 +31,8 @@ class Data:
     precision: Array
     multiplicative: bool
     expected: Array | None = None
-    has_outliers: bool = True
-    """False where they are already pulled in."""
+    extreme: Flags | None = None
+    """The points far out in some template's tail. None where the outliers are already pulled in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,7 @@ class Weighted:
     def of(cls, data: Data, fitted: Array) -> Self:
         selection = np.maximum(1 + fitted, LOWEST_TRUSTED_SELECTION) if data.multiplicative else np.ones(len(fitted))
         scale = selection**-0.75
-        if not data.has_outliers:
+        if data.extreme is None:
             return cls(data.values, selection, scale, False)
         unit, residual = 1 / (scale * np.sqrt(data.precision)), data.values - fitted
         squares = (residual / unit) ** 2
@@ -77,7 +80,12 @@ class Weighted:
         if data.expected is not None:
             # Poisson tails reach this many galaxies beyond the Gaussian limit, however sparse the sample.
             limit += OUTLIER_SIGMAS**2 / 6 / data.expected
-        return cls(fitted + np.clip(residual, -limit, limit), selection, scale, bool(np.any(np.abs(residual) > limit)))
+        pulled, excess = np.clip(residual, -limit, limit), np.abs(residual) / (limit + 1e-300)
+        # Even at the limit, a few wild pixels would draw a curve after them, further in each round.
+        wild = np.flatnonzero((excess > WILD) & ~data.extreme)
+        if len(wild) < MIN_STEP_PIXELS:
+            pulled[wild] = 0
+        return cls(fitted + pulled, selection, scale, bool(excess.max() > 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from darksignal_cli.methods.whitened.covariance import coefficient_covariance
 from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, Weighted
 from darksignal_cli.methods.whitened.model import Model, Smoothing
 from darksignal_cli.methods.whitened.placing import Grid, beside, size_of
-from darksignal_cli.methods.whitened.prepared import templates_of
+from darksignal_cli.methods.whitened.prepared import extreme_pixels, templates_of
 from darksignal_cli.methods.whitened.sample import sample_of
 from darksignal_cli.methods.whitened.search import search
 from darksignal_cli.methods.whitened.smoothing import noise_variance
@@ -52,7 +52,7 @@ def fit_response(train: Survey, evidence: float = EVIDENCE) -> Fit:
     # An additive map may be in any unit, and the search works in single precision.
     unit = 1.0 if train.multiplicative else float(np.sqrt(footprint.span.variance(train.values))) or 1.0
     expected = None if train.density is None else train.density * train.coverage
-    data = Data(train.values / unit, footprint.precision, train.multiplicative, expected)
+    data = Data(train.values / unit, footprint.precision, train.multiplicative, expected, extreme_pixels(footprint))
     slopes = np.r_[footprint.span.coverage @ data.values, footprint.span.coefficients(data.values)]
     raw = Smoothed(sample.templates, {}, np.zeros(train.templates.shape[1]), sample.templates.axes)
     start = Estimate(raw, slopes[0] + sample.span.basis @ slopes[1:], slopes)

@@ -17,7 +17,7 @@ from darksignal_cli.methods.whitened.training import Target, seed_network, train
 
 MAX_INPUTS = 8
 # Where no term is kept, the polynomial is tried if the products on offer have this mean z². By chance it is 1.2.
-HINT = 2.0
+HINT = 3.0
 # Shares of the average are multiples of one over this.
 SHARE_STEPS = 6
 CHARGE = 2.0

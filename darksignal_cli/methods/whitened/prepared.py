@@ -9,10 +9,10 @@ from weakref import WeakSet
 import numpy as np
 
 from darksignal_cli.core.survey import Footprint
-from darksignal_cli.geometry.base import Array, Geometry
+from darksignal_cli.geometry.base import Array, Flags, Geometry
 from darksignal_cli.methods.whitened.smoothing import Neighbourhood
 from darksignal_cli.methods.whitened.templates import Templates
-from darksignal_cli.methods.whitened.terms import Axis
+from darksignal_cli.methods.whitened.terms import TAIL_STARTS, Axis
 
 Kept = TypeVar("Kept")
 
@@ -41,6 +41,17 @@ def templates_of(footprint: Footprint) -> Templates:
 
 def prepare(footprint: Footprint) -> SimpleNamespace:
     return SimpleNamespace(features=templates_of(footprint))
+
+
+def extreme_pixels(footprint: Footprint) -> Flags:
+    """Those where some template is far enough out for a tail term to act."""
+
+    def find() -> Flags:
+        centres, spreads = np.array([(axis.centre, axis.spread) for axis in templates_of(footprint).axes.values()]).T
+        reach = TAIL_STARTS[0] * spreads
+        return np.any((footprint.templates < centres - reach) | (footprint.templates > centres + reach), axis=1)
+
+    return kept_on(footprint, "extreme", find)
 
 
 def _templates(footprint: Footprint) -> Templates:

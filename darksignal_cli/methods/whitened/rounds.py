@@ -11,7 +11,7 @@ from darksignal_cli.methods.whitened.estimate import Estimate, Problem
 from darksignal_cli.methods.whitened.evidence import Posterior, Regression, marginalised
 from darksignal_cli.methods.whitened.projection import gram_of, side_by_side, subtract_product
 from darksignal_cli.methods.whitened.response import Bends
-from darksignal_cli.methods.whitened.screening import MIN_SIGNIFICANCE, bends_besides, nominate, rivals, significance
+from darksignal_cli.methods.whitened.screening import bends_besides, nominate, rivals, significance
 from darksignal_cli.methods.whitened.smoothing import BLURS
 from darksignal_cli.methods.whitened.terms import Term
 from darksignal_cli.methods.whitened.training import Target, train
@@ -22,8 +22,8 @@ ONCE_BENT = 1 / 3
 INDEX_SIGMAS = 4.0
 # Smoothing is weighed for templates that look noisy, that bend the response, or whose slope has this z².
 ACTIVE_STRENGTH = 4.0
-# A term stands out if smoothing raises its z² this many times above both what it was and what nominates it.
-STANDS_OUT = 1.5
+# A term is weighed on smoothed templates if smoothing raises its z² this many times.
+STANDS_OUT = 1.3
 # A blend has settled once it would move by less than this, or gain less χ² than this for each template.
 SETTLED_BLEND, SETTLED_CHI_SQUARED = 0.08, 4.0
 
@@ -115,13 +115,18 @@ def choose_smoothing(problem: Problem, estimate: Estimate, design: Design, evide
     return replace(estimate, smoothed=smoothed, blend_gains=gains)
 
 
-def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: set[int]) -> set[int]:
-    """Those of these noisy templates in which a term stands out only once they are smoothed."""
-    smoothed, suspects = estimate.smoothed, problem.sample.suspects
+def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: set[int], evidence: float) -> set[int]:
+    """Those of these noisy templates in which a term has its evidence only once they are smoothed."""
+    smoothed, suspects, kept = estimate.smoothed, problem.sample.suspects, estimate.variances
     features = {n: (suspects if n in untried else smoothed)[n] for n in range(len(smoothed.direction))}
     found = significance(features, scores, problem.strengths, among=untried)
-    bars = {term: max(MIN_SIGNIFICANCE[term.kind], estimate.significance.get(term, 0)) for term in found}
-    hidden = (term for term, z_squared in found.items() if z_squared > STANDS_OUT * bars[term])
+    terms = nominate({term: z for term, z in found.items() if z > STANDS_OUT * estimate.significance.get(term, 0)}, [])
+    if not terms:
+        return set()
+    residual = problem.centred - estimate.bends.values(smoothed)
+    gram = gram_of(problem.projection.whiten(side_by_side([residual[:, None], *(t.columns(features) for t in terms)])))
+    bars = {term: threshold(term, kept, len(smoothed.axes), evidence, bent=False) for term in terms}
+    hidden = Regression.of(gram, terms, problem.variance).select({}, bars).variances
     return untried & set().union(*(term.features for term in hidden))
 
 

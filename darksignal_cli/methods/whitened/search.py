@@ -40,7 +40,7 @@ def settle(sample: Sample, observe: Observe, estimate: Estimate, evidence: float
         if rounds_left:
             estimate = choose_smoothing(problem, estimate, design, evidence)
             untried -= estimate.smoothed.blends.keys()
-        if rounds_left > 1 and untried and (hiding := hiding_terms(problem, estimate, scores, untried)):
+        if rounds_left > 1 and untried and (hiding := hiding_terms(problem, estimate, scores, untried, evidence)):
             blends = {**estimate.smoothed.blends, **{number: suspects[number] for number in hiding}}
             estimate, untried = replace(estimate, smoothed=estimate.smoothed.with_blends(blends)), untried - hiding
         grew = any(term not in previous.variances for term in estimate.variances)

@@ -32,7 +32,7 @@ class StandIn:
         if self._weighted.had_outliers:
             self._weighted = self._weigh(estimate, bent)
         values = self._points.gather @ (self._weighted.values - bent) + estimate.bends.values(estimate.smoothed)
-        return Data(values, self._points.precision, self._data.multiplicative, has_outliers=False)
+        return Data(values, self._points.precision, self._data.multiplicative)
 
     def finish(self, estimate: Estimate) -> tuple[Estimate, Weighted]:
         """The estimate on every pixel, with its linear terms fitted there."""
