@@ -130,7 +130,7 @@ class Adviser:
         """weights.fits, or else weights-2.fits. Bins are written as weights.BIN.fits, so those must be free too."""
         stem, suffix = os.path.splitext(wanted)
         existing = glob.glob("*", root_dir=self.invocation.folder)
-        present = {Path(path).name.casefold() for path in (*existing, *self.outputs)} | self.names_taken
+        present = {Path(path).name.casefold() for path in (*existing, *map(str, self.outputs))} | self.names_taken
         stems = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         free = next(each for each in stems if not any(name.startswith(f"{each}.") for name in present))
         self.names_taken.add(free + suffix)

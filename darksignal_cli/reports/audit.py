@@ -1,7 +1,7 @@
 """The document for audited weights."""
 
 from dataclasses import replace
-from math import isnan
+from math import isfinite, isnan
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from darksignal_cli.reports.document import Document, Figure, Notes, Section, Ta
 from darksignal_cli.reports.methods import graded_paragraph
 from darksignal_cli.reports.plots import draw_by_band, sky_caption, sky_maps, small_panels
 from darksignal_cli.reports.sky import bounded, sky_figures
+from darksignal_cli.reports.tracer import tracer_scope, tracer_sections
 
 TIERS = {1: "weights and templates", 2: "weights, templates and data", 3: "weights, templates, data and corrector"}
 REMAINDERS = {
@@ -29,8 +30,12 @@ FROM_ONE_SKY = "Estimates from one sky, against the selections that the data all
 
 def audit_document(result: Audit) -> Document:
     """The screen has the deciding table and the first steps. Everything else is detail."""
-    steps = Notes("What to do next", result.next_steps[:STEPS_ON_SCREEN])
-    details: list[Section] = [Notes("Other steps", result.next_steps[STEPS_ON_SCREEN:]), _summary(result)]
+    of_signal = tracer_sections(result)
+    shown: list[Section] = [_deciding_table(result)] if result.data or not result.tracer else []
+    shown += [of_signal.pop(0)] if result.tracer else []
+    on_screen = STEPS_ON_SCREEN + 1 - len(shown)
+    steps = Notes("What to do next", result.next_steps[:on_screen])
+    details: list[Section] = [Notes("Other steps", result.next_steps[on_screen:]), _summary(result)]
     details += gate_notes([gate for gate in result.gates if gate.control == CONTROL])
     if result.sky:
         details += sky_figures(result.sky, result.outliers, "these weights")
@@ -39,12 +44,10 @@ def audit_document(result: Audit) -> Document:
     details += _weight_sections(result)
     if result.controls:
         details += control_sections(result.controls)
-    sections = [
-        _deciding_table(result),
-        steps,
-        *(replace(each, detail=True) for each in (*details, *closing_notes(result))),
-    ]
-    return Document(result.reason, sections, result.verdict, methods=_methods(result))
+    rest = [*details, *of_signal, *closing_notes(result)]
+    sections = [*shown, steps, *(replace(each, detail=True) for each in rest)]
+    scope = tracer_scope(result) or Document.scope
+    return Document(result.reason, sections, result.verdict, scope=scope, methods=_methods(result))
 
 
 def _deciding_table(result: Audit) -> Table:
@@ -81,7 +84,7 @@ def _loss_table(result: Audit) -> Table:
         "Worst case, beyond the smooth part": [row.remainder_bound for row in bands],
     }
     shown = {name: [number(b) if b < 1 else "no limit" for b in each] for name, each in bounds.items() if min(each) < 1}
-    if result.data:
+    if result.data or result.tracer:
         del columns["Verdict"]
     caption = "Shares of the signal. The expected loss is that of a least-squares fit as flexible as their smooth part"
     caption += "." if result.weights.remainder == "negligible" else "; the rest of them may lose more."
@@ -103,6 +106,9 @@ def _methods(result: Audit) -> str:
         figures.append(f"A least-squares fit as flexible as their smooth part loses {lost} of the signal.")
     if result.data:
         figures.append(f"The p-value for trends left with the templates was {_p(result.data.p_contamination_left)}.")
+    if (tracer := result.tracer) and isfinite(tracer.erased.high):
+        share = f"{bounded(tracer.erased)} of the sample's correlation with an independent tracer"
+        figures.append(f"The weights erase {share} at {tracer.overall.band.label} (95% interval).")
     return graded_paragraph(result, f"audited our systematics weights, given the {TIERS[result.tier]},", *figures)
 
 
@@ -132,7 +138,7 @@ def _summary(result: Audit) -> Notes:
 def _weight_sections(result: Audit) -> list[Section]:
     drivers = [(d.template, number(d.correlation), f"{d.own_share:.1%}") for d in result.weights.drivers]
     return [
-        *([_loss_table(result)] if result.data else []),
+        *([_loss_table(result)] if result.data or result.tracer else []),
         Table(
             "What drives the weights",
             ["Template", "Correlation", "Explained by it alone"],

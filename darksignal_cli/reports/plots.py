@@ -78,7 +78,7 @@ def mask_map(geometry: Geometry, kept: Flags, labels: Index, regions: Sequence[s
     from darksignal_cli.reports.figures import as_text
 
     figure, (axes,), shown, cells = _map_panels(geometry, [""])
-    colours = ["black", *(colormaps["Set2"](number % 7) for number in range(len(regions)))]
+    colours: list[Any] = ["black", *(colormaps["Set2"](number % 7) for number in range(len(regions)))]
     lowest = np.full(len(shown.pixels), float(len(regions)))
     np.minimum.at(lowest, cells, labels * kept)
     _draw_map(axes, shown, lowest, {"cmap": ListedColormap(colours), "clim": (-0.5, len(regions) + 0.5)})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.inputs import Inputs
-from darksignal_cli.geometry.base import Flags, Geometry, Index
+from darksignal_cli.geometry.base import Array, Flags, Geometry, Index
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import mask_coverage
 from darksignal_cli.io.layouts.read import read_maps
@@ -31,7 +31,8 @@ class Layout:
     def write(self, path: Path, inputs: Inputs, cards: Mapping[str, Any]) -> None:
         """The user's own mask, at its own resolution if that is finer, less the pixels cut. So it replaces theirs."""
         grid, rows = self.geometry, np.arange(len(self.kept))
-        fraction, own = np.ones(len(rows)), [file.path for file in inputs.files if file.role == "mask"]
+        fraction: Array = np.ones(len(rows))
+        own = [file.path for file in inputs.files if file.role == "mask"]
         if own:
             mask = mask_coverage(read_maps(own[0], "mask", ReadOptions(**inputs.read_options)))
             if isinstance(grid, Sphere) and isinstance(mask.geometry, Sphere) and mask.geometry.nside > grid.nside:

@@ -9,6 +9,7 @@ import numpy as np
 from darksignal_cli.core.results import NOT_IN_JSON
 from darksignal_cli.experiments.vet.templates import SignalTest, VettedTemplate, loss_matrix, vet_templates
 from darksignal_cli.geometry.bands import Band, gate_bands
+from darksignal_cli.grading.audit.blind import hide_slopes
 from darksignal_cli.grading.diagnosis.diagnose import Diagnosis
 from darksignal_cli.grading.diagnosis.masking import Cut
 from darksignal_cli.grading.diagnosis.steps import Step
@@ -75,9 +76,10 @@ def vet_part(name: str, diagnosis: Diagnosis, by_tracer: Mapping[str, SignalTest
 def _by_slopes(diagnosis: Diagnosis, tests: int) -> dict[str, SignalTest]:
     """On the mended map, since a step or a bad tail would change the slopes too."""
     assert diagnosis.mended.survey is not None
+    slopes = examine_slopes(diagnosis.mended.survey, tests)
     return {
         each.name: SignalTest(each.suspect, "slopes", each.sentence() if each.suspect else None)
-        for each in examine_slopes(diagnosis.mended.survey, tests).templates
+        for each in (hide_slopes(slopes) if diagnosis.setup.blind else slopes).templates
         if not np.isnan(each.p_value)
     }
 

@@ -92,7 +92,7 @@ def vet(
     count, parts, regions, not_tested = sum(map(len, pieces.values())), [], [], []
     with one_thread():
         for name, inputs in bins.items():
-            signals = tracer and template_signals(inputs, tracer)
+            signals = template_signals(inputs, tracer) if tracer else None
             not_tested += [_named(name, f"{signals.untestable}.")] if signals and signals.untestable else []
             for region, piece in pieces[name].items():
                 diagnosis = Diagnosis(SurveySetup.of(piece, assume, seed, blind), Gates())
@@ -127,7 +127,9 @@ def vet(
 def _by_tracer(signals: TemplateSignals | None, blind: bool) -> dict[str, SignalTest] | None:
     if signals is None or signals.untestable:
         return None
-    shown = [replace(each, significance=np.nan) if blind else each for each in signals.templates]
+    shown = [
+        replace(each, significance=np.nan, implied_erasure=np.nan) if blind else each for each in signals.templates
+    ]
     return {t.name: SignalTest(t.holds_signal, "tracer", t.sentence() if t.holds_signal else None) for t in shown}
 
 
@@ -198,7 +200,7 @@ def _not_tested(templates: Sequence[VettedTemplate]) -> Iterator[str]:
     if any(each.signal_test == "slopes" for each in templates):
         yield "Signal in a template that leaves its slope the same on every scale. That needs a `tracer`."
     if any(each.holds_signal for each in templates):
-        yield "Contamination that only a template left out would trace."
+        yield "Contamination that a template with signal also traces, which the audit looks for."
     yield "Untraced structure that is neither a step in latitude nor well above the signal."
     yield "Any weights, which only the audit grades."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,7 @@ from darksignal_cli.grading.diagnosis.chance import Chance
 from darksignal_cli.methods.whitened.smoothing import template_noise
 
 
-@dataclass(frozen=True)
-class SignalTest:
+class SignalTest(NamedTuple):
     holds_signal: bool | None = None
     by: str | None = None
     evidence: str | None = None
@@ -62,7 +62,7 @@ def vet_templates(
     return tuple(
         VettedTemplate(
             name,
-            *vars(tests.get(name, SignalTest())).values(),
+            *tests.get(name, SignalTest()),
             float(noise[i]),
             names[closest[i]] if len(names) > 1 else None,
             float(correlations[i, closest[i]]) if len(names) > 1 else np.nan,

@@ -13,8 +13,10 @@ from darksignal_cli.core.inputs import Inputs, WeightMap
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.data_tier import ERASED
+from darksignal_cli.grading.audit.real_signal import LEFT_OUT
 from darksignal_cli.grading.diagnosis.diagnose import Diagnosis, Fitted
 from darksignal_cli.grading.diagnosis.dipole_cost import DipoleCost
 from darksignal_cli.grading.diagnosis.remedy import input_changes, remedy_commands, remedy_sentence
@@ -36,7 +38,7 @@ Scales = dict[str, int]
 
 
 def next_steps(
-    result: "Audit", auditor: "Auditor", weight_map: WeightMap, again: "Callable[..., Audit] | None" = None
+    result: "Audit", auditor: "Auditor", weight_map: WeightMap, again: "Callable[..., Audit]"
 ) -> tuple[str, ...]:
     """The most useful step is first. `again` audits other inputs with the same options."""
     with one_thread():
@@ -48,14 +50,14 @@ class Steps:
     result: "Audit"
     auditor: "Auditor"
     weight_map: WeightMap
-    again: "Callable[..., Audit] | None"
+    again: "Callable[..., Audit]"
 
     def __iter__(self) -> Iterator[str]:
         result, has_data = self.result, self.auditor.setup.survey is not None
         if has_data and result.verdict is Verdict.PASS:
             export = Command(
                 "transfer",
-                self._method | self._dropping(getattr(result, "left_out", ())) | {"out": NewFile("transfer.fits")},
+                self._method | self._dropping(result.left_out) | {"out": NewFile("transfer.fits")},
             )
             yield Advice("Export the bias that remains.", export)
         elif has_data:
@@ -64,6 +66,7 @@ class Steps:
             if result.verdict is Verdict.FAIL:
                 changes = self._default_method | self._dropping(_with_signal(result))
                 yield Advice(f"Make new weights with {DEFAULT_METHOD}.", *remedy_commands(changes))
+            yield from self._scale_cut()
             yield Advice("Add the uncorrected data.", Command("audit", {"data": Needed("COUNTS")}))
         yield from self._missing_templates()
 
@@ -76,7 +79,9 @@ class Steps:
         if not self._method_named and unsettled == {(ERASED, Verdict.INCONCLUSIVE)}:
             sentence = "Only erasure is undecided, and the corrector that made the weights can settle it."
             cut.insert(0, Advice(sentence, Command("audit", self._method)))
-        yield from [*new, *cut] or [NOTHING_HELPS] * bool(unsettled)
+        yield from (*new, *cut)
+        if unsettled and not (new or cut):
+            yield NOTHING_HELPS
 
     def _new_weights(self) -> Iterator[Advice]:
         """From the default corrector, on inputs with every fault mended."""
@@ -85,7 +90,8 @@ class Steps:
         faults = diagnosis.faults(minor=False)
         pieces = diagnosis.pieces() if faults else [setup.inputs]
         # A fault changes the slopes too, so its suspects count only if they are still suspects once it is mended.
-        dropped = () if faults else self._droppable(_with_signal(self.result))
+        left_out = self.result.left_out
+        dropped = () if faults else self._droppable([n for n in _with_signal(self.result) if n not in left_out])
         if self._are_default and not faults and not dropped:
             return
         trials = self._tried(pieces, dropped)
@@ -93,13 +99,16 @@ class Steps:
             len(dropped) :
         ]:
             trials = self._tried(pieces, dropped := (*dropped, *more))
-        cut = _passing_scales(trials) if trials else None
+        # The trials lack the templates already left out, and new weights would not mend what those trace.
+        standing = [gate.band for gate in self.result.gates if gate.id == LEFT_OUT and gate.band]
+        cut = _passing_scales(trials, standing) if trials else None
         if not (faults or dropped) and not self._improves(trials, cut):
             return
 
         step = diagnosis.step
         regions = [None if "regions" in setup.inputs.read_options else step.regions] if step else []
-        changes = input_changes(bool(faults) and not diagnosis.kept.all(), regions, dropped) | self._default_method
+        changes = input_changes(bool(faults) and not diagnosis.kept.all(), regions, (*left_out, *dropped))
+        changes |= self._default_method
         found = [*faults, *([f"signal in {', '.join(dropped)}"] if dropped else [])]
         sentences = [f"Found {'; '.join(found)}."] if found else []
         sentences.append(remedy_sentence(changes, diagnosis.area_lost, f"make new weights with {DEFAULT_METHOD}"))
@@ -112,13 +121,15 @@ class Steps:
     def _tried(self, pieces: Sequence[Inputs], dropped: Sequence[str]) -> "list[Audit]":
         """The audit of the default corrector's weights on each piece, or none where that would be slow."""
         setup, tests = self.auditor.setup, self.auditor.tests * len(pieces)
-        if self.again is None or len(setup.footprint) > MAX_TRIAL_PIXELS:
+        if len(setup.footprint) > MAX_TRIAL_PIXELS:
             return []
         trials = []
         try:
-            for piece in (without_templates(each, dropped) for each in pieces):
-                weights = _default_weights(setup if piece is setup.inputs else replace(setup, source=piece))
-                trials.append(self.again(replace(piece, weight_map=WeightMap("the trial", weights)), tests=tests))
+            for piece in pieces:
+                used = without_templates(piece, dropped)
+                weights = _default_weights(setup if used is setup.inputs else replace(setup, source=used))
+                weight_map = WeightMap("the trial", weights, fitted_templates=used.footprint.template_names)
+                trials.append(self.again(replace(piece, weight_map=weight_map), tests=tests))
         except InputError:
             # A side of a step can be too small for the scales asked for. The user's own run will say so.
             return []
@@ -186,13 +197,12 @@ def _default_weights(setup: SurveySetup) -> Array:
 
 
 def _with_signal(result: "Audit") -> tuple[str, ...]:
-    tracer, slopes = getattr(result, "tracer", None), getattr(result, "slopes", None)
-    return (*(tracer.holding if tracer else ()), *(slopes.suspects if slopes else ()), *getattr(result, "left_out", ()))
+    return (*(result.tracer.holding if result.tracer else ()), *(result.slopes.suspects if result.slopes else ()))
 
 
-def _passing_scales(results: "Sequence[Audit]") -> Scales | None:
+def _passing_scales(results: "Sequence[Audit]", barred: Sequence[Band] = ()) -> Scales | None:
     """The `lmin` and `lmax` of the widest run of scales that pass in every result. None if there is none."""
-    barred = [row.band for result in results for row in result.bands if row.verdict is not Verdict.PASS]
+    barred = [*barred, *(row.band for each in results for row in each.bands if row.verdict is not Verdict.PASS)]
     scales = range(results[0].bands[0].band.low, results[0].bands[-1].band.high)
     is_open = groupby(scales, lambda scale: not any(band.low <= scale < band.high for band in barred))
     runs = [list(run) for passes, run in is_open if passes]

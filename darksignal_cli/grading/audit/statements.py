@@ -1,6 +1,5 @@
 """What an audit tested, left untested and assumed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from darksignal_cli.grading.audit.data_tier import DataEvidence
@@ -22,7 +21,6 @@ class Statements:
     graded: Controls | None
     declared: bool
     debiased: bool
-    missing_templates: Sequence[str] = ()
 
     def tested(self) -> tuple[str, ...]:
         lines = ["That the weights are valid, and the most that they can have erased."]
@@ -76,7 +74,9 @@ class Statements:
         if self.declared and not self.data:
             lines.append("As declared: a least-squares fit to this sample, with every candidate template supplied.")
         if self.data:
-            lines.append("The templates hold no real signal, and none was picked for fitting these data.")
+            lines.append(
+                "The templates hold no real signal that these tests miss, and none was picked for fitting the data."
+            )
         if self.debiased:
             lines.append(DEBIASED)
         if self.limits != Gates():

@@ -14,9 +14,9 @@ from darksignal_cli.geometry.sphere import Sphere, healpix_base
 COARSE_NSIDE = 64
 
 
-def degraded(geometry: Sphere, nside: int) -> tuple[Sphere, Index]:
+def degraded(geometry: Geometry, nside: int) -> tuple[Geometry, Index]:
     """The cells, no finer than `nside`, that hold these pixels, and the row of each pixel's cell."""
-    if geometry.nside <= nside:
+    if not isinstance(geometry, Sphere) or geometry.nside <= nside:
         return geometry, np.arange(len(geometry.pixels))
     pixels, cells = np.unique(healpix_base(nside).vec2pix(geometry.positions), return_inverse=True)
     return Sphere(nside, pixels, geometry.frame), cells
@@ -36,9 +36,7 @@ class Chance:
 
     @classmethod
     def of(cls, geometry: Geometry, spectrum: Spectrum, noise: Array) -> Self:
-        coarse, cells = geometry, np.arange(len(noise))
-        if isinstance(geometry, Sphere):
-            coarse, cells = degraded(geometry, COARSE_NSIDE)
+        coarse, cells = degraded(geometry, COARSE_NSIDE)
         return cls(geometry, coarse, csr_array((np.ones(len(cells)), (np.arange(len(cells)), cells))), spectrum, noise)
 
     @property

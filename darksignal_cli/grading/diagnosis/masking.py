@@ -20,6 +20,8 @@ THRESHOLDS = (OUTLIER_SIGMAS, 9.0, 15.0, 30.0, 100.0)
 # Large maps need fewer mock signals, since each holds more outliers.
 MOCKS = (2, 16)
 MOCK_PIXELS = 500_000
+# More of a mock signal than this would widen the map's scatter, and so move the threshold.
+NUDGE = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,9 @@ def safe_threshold(setup: SurveySetup, corrected: Array, max_erased: float) -> t
     """The least of THRESHOLDS at which masking outliers erases at most `max_erased`, and the share that it erases.
 
     A pixel near the threshold is masked when the signal is high there and kept when it is low, which erases signal.
-    So half a mock signal s is added to the data and then taken away, and the masks M± are found again. The share erased
-    is Σ W·(M₊ − M₋)·δ·s / Σ W·s², for the corrected contrast δ. The rule is local, so every scale loses alike.
+    So ε = NUDGE times a mock signal s is added to the data and then taken away, and the masks M± are found again. The
+    share erased is Σ W·(M₊ − M₋)·δ·s / 2εΣ W·s², for the corrected contrast δ. The rule is local, so every scale loses
+    alike.
     """
     survey, fitted = setup.survey, setup.fitted_response
     assert survey is not None and fitted is not None
@@ -69,10 +72,10 @@ def safe_threshold(setup: SurveySetup, corrected: Array, max_erased: float) -> t
     for index in range(int(np.clip(MOCK_PIXELS // len(survey), *MOCKS))):
         signal = setup.recipe.draw_signal(stream(setup.seed, "masking", index))
         signal = signal.clip(-1, 1) if survey.multiplicative else signal
-        change = signal * (1 + survey.values if survey.multiplicative else 1) / 2
+        change = NUDGE * signal * (1 + survey.values if survey.multiplicative else 1)
         up, down = (np.abs(deviations(replace(survey, values=survey.values + d), fitted)) for d in (change, -change))
         weighted = survey.coverage * corrected * signal
         overlaps += [weighted @ (1.0 * (up > each) - (down > each)) for each in THRESHOLDS]
-        power += survey.coverage @ signal**2
+        power += 2 * NUDGE * float(survey.coverage @ signal**2)
     safe = ((each, float(lost)) for each, lost in zip(THRESHOLDS, overlaps / power, strict=True) if lost <= max_erased)
     return next(safe, (np.inf, 0.0))

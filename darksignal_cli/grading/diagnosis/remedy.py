@@ -18,7 +18,9 @@ def remedy_commands(changes: Mapping[str, Any], mask_file: str | None = None) ->
     make, check = correct_then_audit()
     make = replace(make, changes={**make.changes, **{k: v for k, v in changes.items() if k not in SCALES}})
     write = [Command("vet", {"out_mask": ADVISED_MASK})] * any(value is ADVISED_MASK for value in changes.values())
-    return *write, make, replace(check, changes={**check.changes, **changes})
+    # The audit must still see a template left out of the fit, to tell whether it also traces contamination.
+    seen = {name: value for name, value in changes.items() if name != "exclude_templates"}
+    return *write, make, replace(check, changes={**check.changes, **seen})
 
 
 def input_changes(masked: bool, regions: Collection[str | None], dropped: Sequence[str]) -> dict[str, Any]:
@@ -52,17 +54,20 @@ def joint_steps(steps: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
     )
     if not advised:
         return (sentence,) if sentence else ()
-    last = [each.commands[-1] for each in advised.values()]
+    last = [command for each in advised.values() for command in each.commands if command.name != "vet"]
     changes = {name: value for command in last for name, value in command.changes.items()}
 
-    def each(option: str) -> list[Any]:
+    def values_of(option: str) -> list[Any]:
         return [command.changes[option] for command in last if option in command.changes]
 
-    changes |= {option: pick(each(option)) for option, pick in zip(SCALES, (max, min), strict=True) if each(option)}
-    regions = [None if isinstance(value, NewFile) else value for value in each("regions")]
-    changes |= input_changes("mask" in changes, regions, [n for names in each("exclude_templates") for n in names])
+    changes |= {
+        option: pick(values_of(option)) for option, pick in zip(SCALES, (max, min), strict=True) if values_of(option)
+    }
+    regions = [None if isinstance(value, NewFile) else value for value in values_of("regions")]
+    changes |= input_changes("mask" in changes, regions, [n for names in values_of("exclude_templates") for n in names])
     if changes.get("lmin", 0) > changes.get("lmax", float("inf")):
         return (f"{sentence} No one range of scales suits them all.",)
     if changes.pop("weights", None):
+        del changes["out"]
         return (Advice(sentence, *remedy_commands(changes)),)
     return (Advice(sentence, Command(last[0].name, changes)),)

@@ -112,7 +112,8 @@ def _best_cut(latitude: Array, span: Span, residual: Array) -> float:
     """The latitude of the step that explains most: (Σ W·s·r)² over the variance of s outside the span."""
     strips, count = np.ceil((latitude + 90) / SEARCH_DEGREES).astype(int), int(180 / SEARCH_DEGREES) + 1
     share, overlap, *traced = (
-        np.cumsum(np.bincount(strips, span.coverage * each, count)) for each in (1.0, residual, *span.basis.T)
+        np.cumsum(np.bincount(strips, span.coverage * each, count))
+        for each in (np.ones(len(strips)), residual, *span.basis.T)
     )
     variance = share * (1 - share) - np.sum(np.square(traced), axis=0)
     usable = (np.minimum(share, 1 - share) >= MIN_SIDE) & (variance > MIN_UNTRACED * share * (1 - share))

@@ -89,7 +89,7 @@ def _bad_tail(
         offset, scatter = pull @ against_bulk @ sums / (pull @ inside[:-1]), inside @ powers / count
         shifted = abs(offset) * np.sqrt(pull @ inside[:-1])
         # Var Σz² goes as Σρ², and no two pixels' correlation ρ is above the signal's share of the variance.
-        alike = count + signal_share * max(inside @ covariance @ inside - count, 0)
+        alike = count + signal_share * max(float(inside @ covariance @ inside - count), 0)
         freedom = count**2 / alike * min(2 * bulk.mean() ** 2 / bulk.var(), 1)
         patchy = -ndtri(max(chdtrc(freedom, freedom * scatter), 1e-300))
         return offset, scatter, max(shifted * (abs(offset) > MIN_OFFSET), patchy * (scatter > MIN_SCATTER))
