@@ -15,7 +15,8 @@ Data = Annotated[
     Path | None,
     Argument(
         metavar="[DATA]",
-        help="Counts, a density contrast, or a file from simulate. Without it, a simulated flat world.",
+        help="Counts, a density contrast, a catalogue (several as A,B or a quoted glob), or a file from simulate. "
+        "Without it, a simulated flat world.",
     ),
 ]
 
@@ -51,10 +52,18 @@ class FileOptions:
     position_columns: Annotated[
         str | None, Option(metavar="RA,DEC", help="A catalogue's position columns, in degrees.")
     ] = None
+    file_table: Annotated[
+        list[str] | None, Option(metavar="FILE=NAME", help="The FITS extension or HDF5 group, if a file has several.")
+    ] = None
     object_weight: Annotated[
         str | None,
         Option(metavar="FORMULA", help="A catalogue's completeness weight: columns joined by * and /, or none."),
     ] = None
+
+    def settings(self, **more: Any) -> dict[str, Any]:
+        """The keywords for `load`."""
+        settings = given(self) | {name: value for name, value in more.items() if value is not None}
+        return settings | {name: _by_file(name, value) for name, value in settings.items() if name.startswith("file_")}
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class InputOptions(FileOptions):
     ] = None
     exclude_templates: Annotated[list[str] | None, Option(metavar="NAME,…", help="Leave these templates out.")] = None
     depth_magnitudes: Annotated[
-        bool | None, Option("--depth-magnitudes", help="Turn a DESI pixweight file's depths into magnitudes.")
+        bool | None, Option("--depth-magnitudes", help="Turn DESI's PSFDEPTH_* and GALDEPTH_* into magnitudes.")
     ] = None
     mask: Annotated[Path | None, Option(metavar="FILE", help="0 where masked; else 1, or the covered fraction.")] = None
     randoms: Annotated[
@@ -95,19 +104,14 @@ class InputOptions(FileOptions):
         list[str] | None, Option(metavar="FILE=FRAME", help="Its frame: equatorial, galactic or ecliptic.")
     ] = None
 
-    def settings(self, **more: Any) -> dict[str, Any]:
-        """The keywords for `load`."""
-        settings = given(self) | {name: value for name, value in more.items() if value is not None}
-        return settings | {name: _by_file(name, value) for name, value in settings.items() if name.startswith("file_")}
-
-    def load(self, data: Path | None, **more: Any) -> "ds.Inputs | None":
+    def load(self, data: Path | list[Path] | None, **more: Any) -> "ds.Inputs | None":
         """The user's maps, or None where they gave no file."""
         return self._read(ds.load, data, more)
 
-    def load_bins(self, data: Path | None, **more: Any) -> "dict[str, ds.Inputs]":
+    def load_bins(self, data: Path | list[Path] | None, **more: Any) -> "dict[str, ds.Inputs]":
         return self._read(ds.load_bins, data, more) or {}
 
-    def _read(self, load: Callable[..., Any], data: Path | None, more: dict[str, Any]) -> Any:
+    def _read(self, load: Callable[..., Any], data: Path | list[Path] | None, more: dict[str, Any]) -> Any:
         settings = self.settings(**more)
         if data is not None or self.templates or "weights" in settings:
             return load(data, **settings)

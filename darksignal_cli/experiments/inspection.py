@@ -10,7 +10,7 @@ from darksignal_cli.core.results import NOT_IN_JSON, InputSummary, Provenance, R
 from darksignal_cli.io.load.single_file import column_roles, read_single_file
 from darksignal_cli.io.maps import MapSet
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.sources import record_file
+from darksignal_cli.io.sources import TABLE_SUFFIX, expand, record_file
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ def inspect_file(path: str | Path, **options: Any) -> Inspection:
     )
     templates = tuple(name for name, role in roles.items() if role.startswith("template"))
     return Inspection(
-        Provenance.record(0, options, (record_file(Path(path), "inspected"),)),
+        Provenance.record(
+            0, options, tuple(record_file(Path(str(each)), "inspected") for each in expand(path, TABLE_SUFFIX))
+        ),
         InputSummary(len(maps.geometry.pixels), maps.geometry.describe(), templates, False, maps.notes),
         maps.layout,
         tuple(columns),

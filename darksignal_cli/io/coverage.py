@@ -8,18 +8,24 @@ import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.maps import Grid, MapSet
-from darksignal_cli.io.regrid import Regrid, can_overlay, same_pixels
+from darksignal_cli.io.layouts.columns import FLAGS
+from darksignal_cli.io.maps import Grid, MapSet, is_whole
+from darksignal_cli.io.regrid import Regrid, can_overlay, grid_nside, same_pixels
 
 COVERAGE_COLUMNS = ("FRACAREA", "FRACGOOD", "FRACDET")
 # Coverage estimated from randoms scatters above 1. A typical value far above it is a count or a percentage.
 MAX_TYPICAL_COVERAGE = 1.2
+# Even with five randoms to a pixel, no estimate comes near this.
+MAX_COVERAGE = 6
+HOW_TO_MASK = "Save a map that is 1 in the pixels to keep and 0 elsewhere, or the observed fraction of each."
 
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
     geometry: Grid
     fraction: Array
+    selects_only: bool = False
+    """A mask that says which pixels to keep, and leaves how much of each was observed to the other files."""
 
     def on(self, geometry: Grid) -> Array:
         if same_pixels(self.geometry, geometry):
@@ -50,30 +56,60 @@ def stated_coverage(maps: MapSet) -> Coverage | None:
     return None if maps.coverage is None else _checked(maps, maps.coverage)
 
 
+def mask_column(mask: MapSet) -> str:
+    return mask.column(None, ("MASK", mask.coverage or "MASK"), (), "`coverage_column`")
+
+
 def mask_coverage(mask: MapSet) -> Coverage:
-    column = mask.column(None, ("MASK", mask.coverage or "MASK"), (), "`coverage_column`")
+    column = mask_column(mask)
+    if FLAGS.fullmatch(column):
+        raise InputError(f"{mask.name}: {column} marks bad pixels by its name. {HOW_TO_MASK}")
     if column == "MASK" and mask.coverage:
         return Coverage(mask.geometry, _checked(mask, mask.coverage).fraction * (_checked(mask, column).fraction > 0))
-    return _checked(mask, column)
+    return replace(_checked(mask, column), selects_only=mask.header.get("DSSELECT") is True)
 
 
-def native_coverage(maps: MapSet, mask: Coverage | None, others: Iterable[MapSet]) -> Array:
-    """Coverage on a file's own pixels: its own column, else the mask, else another file's column, else 1.
+def native_coverage(maps: MapSet, mask: Coverage | None, *others: Iterable[MapSet]) -> Array:
+    """Coverage on a file's own pixels: its own column, else the mask, else that of each of `others` in turn, else 1.
 
     A mask only selects pixels where the file has its own column, so that one fraction is not applied twice.
     """
-    aligned = (each for each in others if can_overlay(maps, each))
-    candidates = chain([stated_coverage(maps), mask], (stated_coverage(each) for each in aligned))
-    coverage = next((each for each in candidates if each is not None), None)
+    borrowed = (least_coverage(each for each in files if can_overlay(maps, each)) for files in others)
+    coverage = stated_coverage(maps) or next(filter(None, chain([as_coverage(mask)], borrowed)), None)
     fraction = np.ones(len(maps.geometry.pixels)) if coverage is None else coverage.on(maps.geometry)
     return fraction if mask is None else fraction * (mask.on(maps.geometry) > 0)
+
+
+def as_coverage(mask: Coverage | None) -> Coverage | None:
+    return None if mask is None or mask.selects_only else mask
+
+
+def least_coverage(files: Iterable[MapSet]) -> Coverage | None:
+    """The lowest that the finest of these files state in each pixel, whatever their order."""
+    least = None
+    for coverage in filter(None, map(stated_coverage, files)):
+        if least is None or grid_nside(coverage.geometry) > grid_nside(least.geometry):
+            least = coverage
+        elif grid_nside(coverage.geometry) == grid_nside(least.geometry):
+            least = Coverage(least.geometry, np.minimum(least.fraction, coverage.on(least.geometry)))
+    return least
+
+
+def check_is_no_bit_mask(name: str, column: str, values: Array) -> None:
+    if np.any(values > 1) and is_whole(values):
+        raise InputError(
+            f"{name}: {column} holds whole numbers up to {np.nanmax(values):g}, which are flag bits, counts or "
+            f"percentages, and not the observed fraction of each pixel. {HOW_TO_MASK}"
+        )
 
 
 def _checked(maps: MapSet, name: str) -> Coverage:
     fraction = np.nan_to_num(maps.columns[name], nan=0.0, posinf=0.0, neginf=0.0)
     if not fraction.any():
         raise InputError(f"{maps.name}: {name} is zero or missing in every pixel.")
-    if fraction.min() < 0 or np.median(fraction[fraction != 0]) > MAX_TYPICAL_COVERAGE:
+    check_is_no_bit_mask(maps.name, name, fraction)
+    too_high = fraction.max() > MAX_COVERAGE and not maps.pixelised
+    if fraction.min() < 0 or too_high or np.median(fraction[fraction != 0]) > MAX_TYPICAL_COVERAGE:
         raise InputError(
             f"{maps.name}: {name} runs from {fraction.min():g} to {fraction.max():g}, but coverage must be the "
             "observed fraction of each pixel, from 0 to 1."

@@ -1,9 +1,13 @@
-"""Rotations between the equatorial, Galactic and ecliptic frames."""
+"""The equatorial, Galactic and ecliptic frames: choosing one, and rotating between them."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
+from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
+from darksignal_cli.io.layouts.healpix import FRAME_NAMES
 from darksignal_cli.io.regrid import Regrid, matching_rows, resized, sub_pixels
 
 _OBLIQUITY = np.radians(23.4392911)
@@ -22,6 +26,21 @@ _AXES = {
     ),
 }
 SAMPLES_A_SIDE = 4
+
+
+def shared_frame(frames: Mapping[str, str | None]) -> str | None:
+    """The frame to work in, from each file's: the only one stated, else the first of equatorial and Galactic.
+
+    A file that states no frame is in that of the others, so they must then have only one.
+    """
+    stated = {frame: name for name, frame in frames.items() if frame}
+    if len(stated) > 1 and (silent := [name for name, frame in frames.items() if frame is None]):
+        found = ", and ".join(f"{name} is {FRAME_NAMES[frame]}" for frame, name in stated.items())
+        raise InputError(
+            f"The inputs are in different frames ({found}), and {silent[0]} states none. "
+            "Give it with `file_frame=FILE=equatorial|galactic|ecliptic`."
+        )
+    return next((frame for frame in _AXES if frame in stated), None)
 
 
 def rotated(vectors: Array, source: str | None, target: str | None) -> Array:

@@ -16,7 +16,6 @@ from darksignal_cli.geometry.sphere import Sphere
 Source = str | PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 Grid = Sphere | Flat
 
-UNSEEN = -1.6375e30
 MAX_FILE_NSIDE = 8192
 MAX_NSIDE = 2048
 MAX_IMAGE_SIDE = 4096
@@ -56,6 +55,9 @@ class MapSet:
     pixelised: Pixelised | None = None
     region_names: tuple[str, ...] = ()
     """What the numbers 0, 1, … in its region column stand for, if not for themselves."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    is_one_region: bool = False
+    """It covers one imaging region, and another file may hold the same columns for the rest."""
 
     @property
     def frame(self) -> str | None:
@@ -78,16 +80,6 @@ class MapSet:
                 f"Choose one with {option}."
             )
         return candidates[0]
-
-
-def as_float(values: ArrayLike, *sentinels: float | None) -> Array:
-    """Native float64, with NaN for masked values and sentinels. A cast changes a sentinel's last digits."""
-    floats: Array = np.ma.filled(np.ma.array(values, dtype=float, copy=True), np.nan)
-    for sentinel in (UNSEEN, *sentinels):
-        if sentinel is not None:
-            tolerance = 1e-5 * abs(sentinel) if abs(sentinel) > 1e15 else 0.0
-            floats[np.abs(floats - sentinel) <= tolerance] = np.nan
-    return floats
 
 
 def image_maps(name: str, images: dict[str, Array], header: Mapping[str, Any]) -> MapSet:

@@ -18,7 +18,8 @@ CHOICES = {
     "missing": ("empty", "unobserved"),
 }
 FOR_CATALOGUES = ("zbins", "object_weight", "random_weight", "position_columns")
-BY_FILE = ("file_ordering", "file_nside", "file_frame")
+OTHER_LONGITUDES = ("L", "GLON", "GAL_L", "L_GAL", "ELON", "ECL_LON")
+BY_FILE = ("file_ordering", "file_nside", "file_frame", "file_table")
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,11 @@ class ReadOptions:
     """Keep constant and duplicate templates too, for a model that was fitted elsewhere."""
     depth_magnitudes: bool = False
     file_ordering: Mapping[str, str] = field(default_factory=dict)
-    """By file name, folder or glob, as are the next two."""
+    """By file name, folder or glob, as are the next three."""
     file_nside: Mapping[str, int | str] = field(default_factory=dict)
     file_frame: Mapping[str, str] = field(default_factory=dict)
+    file_table: Mapping[str, str] = field(default_factory=dict)
+    """The FITS extension or HDF5 group to read, where a file holds several."""
     position_columns: Sequence[str] = ()
     z_column: str = "Z"
     zbins: Sequence[float] = ()
@@ -55,21 +58,28 @@ class ReadOptions:
     """Completeness columns joined by * and /, or "none". The default follows the survey's conventions."""
     random_weight: str | None = None
     regions: str | Path | None = None
-    """A column, a map of labels, "desi" or "caps"."""
+    """A column, a map of labels, "desi", "desi-qso" or "caps"."""
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in (None, *allowed):
-                raise InputError(f"{name} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
+                raise InputError(f"`{name}` must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
         for name in ("use_templates", "exclude_templates", "position_columns", "bin_columns"):
             object.__setattr__(self, name, _names(getattr(self, name)))
         if len(self.position_columns) not in (0, 2):
             raise InputError("`position_columns` takes two names: RA,DEC.")
+        if self.position_columns and self.position_columns[0] in OTHER_LONGITUDES:
+            raise InputError(f"`position_columns` takes equatorial positions, which {self.position_columns[0]} is not.")
         object.__setattr__(self, "zbins", _edges(self.zbins))
 
     @property
     def region_column(self) -> str:
         return str(self.regions or "").upper()
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns of a map that may hold names of regions."""
+        return ("REGION", "PHOTSYS", self.region_column)
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults, for the record."""
@@ -80,14 +90,15 @@ class ReadOptions:
         """What one of the BY_FILE options says of the file `name`, if anything."""
         said = {str(value).lower() for key, value in getattr(self, option).items() if _names_file(key, name)}
         if len(said) > 1:
-            raise InputError(f"--{option.replace('_', '-')} gives {name} both {' and '.join(sorted(said))}.")
+            raise InputError(f"`{option}` gives {name} both {' and '.join(sorted(said))}.")
         return next(iter(said), None)
 
-    def check_files_exist(self, names: Sequence[str]) -> None:
+    def check_files_exist(self, maps: Sequence[str], catalogues: Sequence[str]) -> None:
         for option in BY_FILE:
+            names = [*maps, *catalogues] if option == "file_table" else maps
             for key in getattr(self, option):
                 if not any(_names_file(key, name) for name in names):
-                    raise InputError(f"--{option.replace('_', '-')} names {key}, which is none of the maps read.")
+                    raise InputError(f"`{option}` names {key}, which is none of the files that it applies to.")
 
 
 def _names(given: str | Sequence[str]) -> tuple[str, ...]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +25,33 @@ def can_overlay(first: MapSet, other: MapSet) -> bool:
 
 
 def same_pixels(first: Grid, other: Grid) -> bool:
-    return getattr(first, "nside", 0) == getattr(other, "nside", 0) and np.array_equal(first.pixels, other.pixels)
+    return grid_nside(first) == grid_nside(other) and np.array_equal(first.pixels, other.pixels)
+
+
+def grid_nside(geometry: Grid) -> int:
+    """Zero for a flat grid."""
+    return geometry.nside if isinstance(geometry, Sphere) else 0
+
+
+def side_by_side(name: str, parts: Sequence[MapSet]) -> MapSet:
+    """The columns of several maps of one Nside, on all of their pixels."""
+    if len(parts) == 1:
+        return parts[0]
+    frame, names = check_compatible(parts), [column for part in parts for column in part.columns]
+    if len({grid_nside(part.geometry) for part in parts}) > 1 or len(set(names)) < len(names):
+        raise InputError(
+            f"{name} holds maps that differ in Nside or share a name. Choose among "
+            f"{', '.join(str(part.header.get('EXTNAME')) for part in parts)} with `file_table={Path(name).name}=NAME`."
+        )
+    assert isinstance(parts[0].geometry, Sphere)
+    geometry = Sphere(parts[0].geometry.nside, reduce(np.union1d, (part.geometry.pixels for part in parts)), frame)
+    columns: dict[str, Array] = {}
+    for part in parts:
+        regrid = Regrid(part.geometry, geometry)
+        columns |= {column: regrid.mean(values) for column, values in part.columns.items()}
+    units = {column: unit for part in parts for column, unit in part.units.items()}
+    notes = tuple(note for part in parts for note in part.notes)
+    return replace(parts[0], name=name, geometry=geometry, columns=columns, units=units, notes=notes)
 
 
 def check_compatible(maps: Sequence[MapSet]) -> str | None:
@@ -80,7 +108,11 @@ class Regrid:
 
     def mean(self, values: Array, coverage: Array | None = None) -> Array:
         """For templates: the coverage-weighted mean over observed sub-pixels, or NaN if there is none."""
-        weights = np.isfinite(values) * (1.0 if coverage is None or self.children == 1 else coverage)
+        if self.children == 1:
+            means = np.full(self.size, np.nan)
+            means[self.target_rows] = values[self.source_rows]
+            return np.where(np.isinf(means), np.nan, means)
+        weights = np.isfinite(values) * (1.0 if coverage is None else coverage)
         with np.errstate(invalid="ignore"):
             return self.total(values * weights) / self.total(weights)
 

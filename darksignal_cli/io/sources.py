@@ -1,7 +1,10 @@
-"""Reading a path or an array as maps."""
+"""The paths that a user gives: folders, globs and lists of them, and the record of each file."""
 
+import bz2
 import glob
+import gzip
 import hashlib
+import lzma
 import re
 from collections.abc import Sequence
 from os import PathLike
@@ -10,9 +13,13 @@ from typing import Any
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
+from darksignal_cli.io.formats.parquet import is_parquet_folder, parquet_files
 from darksignal_cli.io.maps import Source
 
-MAP_SUFFIX = re.compile(r"\.(fits?|fts|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
+_BINARY_TABLES = "fits?|fts|h5|hdf5?|parquet|parq|pq"
+MAP_SUFFIX = re.compile(rf"\.({_BINARY_TABLES}|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
+TABLE_SUFFIX = re.compile(rf"\.({_BINARY_TABLES}|e?csv|tsv|dat)(\.gz)?$", re.IGNORECASE)
+UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 def first_bytes(path: Path) -> bytes:
@@ -23,33 +30,52 @@ def first_bytes(path: Path) -> bytes:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
+def open_unpacked(path: Path) -> Any:
+    start = first_bytes(path)
+    return next((opener for signature, opener in UNPACKERS.items() if start.startswith(signature)), open)(path, "rb")
+
+
 def record_file(path: Path, role: str) -> InputFile:
+    """The checksum of a Parquet folder is that of the lines which `sha256sum` prints for its files, from inside it."""
+    if is_parquet_folder(path):
+        lines = (f"{record_file(each, role).sha256}  {each.relative_to(path)}\n" for each in parquet_files(path))
+        return InputFile(role, path.absolute(), hashlib.sha256("".join(lines).encode()).hexdigest())
     first_bytes(path)
     with path.open("rb") as file:
         return InputFile(role, path.absolute(), hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def expand(sources: Source | Sequence[Source] | None, suffix: re.Pattern[str] = MAP_SUFFIX) -> list[Source]:
-    """Each source once, with a folder or glob replaced by its files in order of name."""
-    listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
-    found: dict[object, Source] = {}
-    for number, source in enumerate(listed):
-        if not isinstance(source, str | PathLike):
-            found[number] = source
-            continue
-        paths = [Path(source)]
-        if paths[0].is_dir():
-            names = glob.glob("*", root_dir=source)
-            paths = [Path(source, name) for name in names if suffix.search(name)]
-        elif not paths[0].exists() and re.search(r"[*?\[]", str(source)):
-            paths = [Path(name) for name in glob.glob(str(source))]
-        if not paths:
-            raise InputError(f"{source} holds or matches no file that can be read.")
-        for path in sorted(paths):
-            found.setdefault(path.resolve(), path)
-    return list(found.values())
+    """Each source once, with a folder, a glob or A,B replaced by its files.
+
+    The files come in order of name, and then any arrays, so that no result depends on how they were listed.
+    """
+    paths: dict[Path, Path] = {}
+    for source in listed(sources):
+        for path in _files(Path(source), suffix) if isinstance(source, str | PathLike) else ():
+            paths[path.resolve()] = min(path, paths.get(path.resolve(), path))
+    arrays = [source for source in listed(sources) if not isinstance(source, str | PathLike)]
+    return [*(paths[key] for key in sorted(paths, key=lambda key: (paths[key].name, key))), *arrays]
+
+
+def listed(sources: Source | Sequence[Source] | None) -> Sequence[Any]:
+    return sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
 
 
 def file_label(name: str | PathLike[str]) -> str:
     """A file's name without its folder and format, as the name of what it holds."""
-    return MAP_SUFFIX.sub("", Path(name).name).upper()
+    return (MAP_SUFFIX if MAP_SUFFIX.search(str(name)) else TABLE_SUFFIX).sub("", Path(name).name).upper()
+
+
+def _files(path: Path, suffix: re.Pattern[str]) -> list[Path]:
+    if path.is_dir() and not is_parquet_folder(path):
+        found = [path / name for name in glob.glob("*", root_dir=path) if suffix.search(name)]
+    elif not path.exists() and "," in str(path):
+        found = [file for part in str(path).split(",") if part for file in _files(Path(part), suffix)]
+    elif not path.exists() and re.search(r"[*?\[]", str(path)):
+        found = [Path(name) for name in glob.glob(str(path))]
+    else:
+        return [path]
+    if not found:
+        raise InputError(f"{path} {'is a folder with' if path.is_dir() else 'matches'} no file that can be read.")
+    return found

@@ -7,6 +7,7 @@ import numpy as np
 
 from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.errors import InputError
+from darksignal_cli.io.sources import record_file
 
 NUMBER = re.compile(r"[-+]?(\.?\d[\d.,e+-]*|nan|inf)", re.IGNORECASE)
 SCALE_NAME = re.compile(r"(ell?s?|l|ℓ|k|multipole)(_?eff)?", re.IGNORECASE)
@@ -37,15 +38,16 @@ def read_spectrum(path: str | Path) -> Spectrum:
     first, width = next((number, len(cells)) for number, cells in rows.items())
     columns = _columns(path, header, first, width)
     table = np.array([_values(path, number, cells, width, columns) for number, cells in rows.items()])
+    file = record_file(Path(path), "spectrum")
     if len(columns) == 1:
-        return Spectrum(np.arange(float(len(table))), table[:, 0], f"from {path}")
+        return Spectrum(np.arange(float(len(table))), table[:, 0], f"from {path}", file=file)
     written = [cells[columns[0]] for cells in rows.values()]
     if any(map(str.isdecimal, written)) and (
         odd := [cell for cell in written if re.fullmatch(r"\d{1,3}\.\d{3}", cell)]
     ):
         raise InputError(f"{path}: ℓ = {odd[0]} may have a thousands separator. Write it without one.")
     scales, power = table[np.argsort(table[:, 0])].T
-    return Spectrum(scales, power, f"from {path}")
+    return Spectrum(scales, power, f"from {path}", file=file)
 
 
 def _cells(line: str) -> list[str]:

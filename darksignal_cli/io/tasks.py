@@ -91,7 +91,7 @@ def _result_column(path: Path, geometry: Geometry, allowed: Collection[str]) -> 
     if rows is None:
         raise InputError(f"{path} is not a table with a {wanted}.")
     column = next(name for name in allowed if name in rows.columns)
-    if "NSIDE" in rows.header and isinstance(geometry, Sphere):
+    if rows.format == "FITS" and "NSIDE" in rows.header and isinstance(geometry, Sphere):
         maps = read_maps(path, "result", ReadOptions())
         if rows.header["NSIDE"] != geometry.nside:
             raise InputError(f"{path} has Nside {rows.header['NSIDE']}, and the target has {geometry.nside}.")

@@ -32,7 +32,7 @@ def saved(make, **options):
 
 BAD_DATA = {
     "No such file": lambda small, path: None,
-    "Is a directory": lambda small, path: path.mkdir(),
+    "is a folder": lambda small, path: path.mkdir(),
     "truncated": truncated,
     "is truncated": truncated_gzip,
     "not a FITS file": lambda small, path: path.write_text("counts\n1\n2\n"),

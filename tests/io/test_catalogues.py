@@ -19,6 +19,7 @@ from darksignal_cli.io.catalogue.pixelise import _Totals
 from darksignal_cli.io.formats import rows
 
 PIXELS = 12 * NSIDE**2
+HALVES = {"a.csv": slice(0, 9000), "b.parquet": slice(9000, None)}
 
 
 def scatter(rng, count):
@@ -87,7 +88,7 @@ def test_every_format_in_any_case_and_in_chunks(sample, tmp_path, monkeypatch, s
             "\ufeffOur sample, with RA and DEC\r\n\r\nRA;DEC;Note\r\n",
             lambda ra, dec: f"{ra};{dec};a\r\n".replace(".", ","),
         ),
-        ("# %ECSV 1.0\n# - {name: RA}\nRA DEC\n", lambda ra, dec: f"{ra} {dec}\n"),
+        ("# %ECSV 1.0\n# ---\n# datatype:\n# - {name: RA}\n# - {name: DEC}\nRA DEC\n", lambda ra, dec: f"{ra} {dec}\n"),
         ("# ra\tdec\n", lambda ra, dec: f"{ra}\t{dec}\n\n"),
         ('"RA", "DEC",,\n', lambda ra, dec: f'"{ra}", {dec},,\n,,,\n'),
     ],
@@ -108,9 +109,9 @@ def test_text_as_people_save_it(sample, tmp_path, header, row):
         ("RA,DEC\n10:20:30,+60:00:00\n", "10:20:30"),
         ("RA,DEC\n1.2,1.1\n", "in degrees"),
         ("RA,DEC\n", "g.csv"),
-        ("alpha,delta\n10,60\n", "--position-columns"),
+        ("alpha,delta\n10,60\n", "`position_columns`"),
         ("RA,DEC,ra\n10,60,11\n", "two columns named RA"),
-        ("RA,DEC,WEIGHT\n10,60,1.1\n", "--object-weight"),
+        ("RA,DEC,WEIGHT\n10,60,1.1\n", "`object_weight=WEIGHT`"),
         ("RA,DEC,WEIGHT_COMP\n10,60,-1\n", "not negative"),
         ("RA,DEC\n10,-60\n", "do not overlap"),
     ],
@@ -165,9 +166,9 @@ def test_a_mask_vetoes_objects_at_its_own_resolution(sample, tmp_path):
         inputs.survey.counts, sample.counted(inputs, mask[pixel_of(sample.galaxies, 4 * NSIDE)])
     )
     np.testing.assert_allclose(inputs.footprint.weights, hp.ud_grade(mask, NSIDE)[inputs.footprint.geometry.pixels])
-    with pytest.raises(ds.InputError, match="--randoms or --mask"):
+    with pytest.raises(ds.InputError, match="`randoms` or `mask`"):
         sample.load(galaxies, randoms=None)
-    with pytest.raises(ds.InputError, match="Lower --nside"):
+    with pytest.raises(ds.InputError, match="Lower `nside`"):
         sample.load(galaxies, nside=256)
 
 
@@ -244,3 +245,60 @@ def test_sums_do_not_depend_on_the_chunks(chunks):
     pixels, sums = totals.merged()
     flat = [pixel for chunk in chunks for pixel in chunk]
     assert dict(zip(pixels, sums["x"], strict=True)) == {pixel: flat.count(pixel) * (pixel + 0.5) for pixel in flat}
+
+
+def test_a_bin_cuts_the_randoms_that_have_redshifts(sample, tmp_path):
+    east = sample.randoms["RA"] < 180
+    redshift = np.random.default_rng(6).random(len(east)) ** np.where(east, 2, 1)
+    galaxies = save(tmp_path / "g.fits", sample.galaxies)
+    for given_z, cuts in [(redshift, [redshift < 0.5, redshift >= 0.5]), (0 * redshift, [None, None])]:
+        randoms = save(tmp_path / "r.fits", sample.randoms | {"Z": given_z})
+        bins = ds.load_bins(galaxies, sample.templates, randoms=randoms, zbins=[0, 0.5, 1])
+        for inputs, cut in zip(bins.values(), cuts, strict=True):
+            expected = np.bincount(pixel_of(sample.randoms), cut, PIXELS)[inputs.footprint.geometry.pixels]
+            assert np.ptp(inputs.footprint.coverage / expected) < 1e-12
+    with pytest.raises(ds.InputError, match="has no redshifts, and the other"):
+        sample.load(galaxies, randoms=[galaxies, sample.randoms_path], zbins=[0, 1])
+
+
+def test_eboss_randoms_carry_the_completeness(sample, tmp_path):
+    galaxies, completeness = save(tmp_path / "g.fits", sample.galaxies), 1 - 0.3 * (sample.randoms["RA"] < 90)
+    folded = sample.randoms | {"WEIGHT_SYSTOT": completeness * np.random.default_rng(7).uniform(0.9, 1.1, 100_000)}
+    footprint = sample.load(galaxies, randoms=save(tmp_path / "r.fits", folded | {"COMP_BOSS": completeness})).footprint
+    expected = np.bincount(pixel_of(sample.randoms), completeness)[footprint.geometry.pixels]
+    assert np.ptp(footprint.coverage / expected) < 1e-12
+    with pytest.raises(ds.InputError, match="has no COMP_BOSS"):
+        sample.load(galaxies, randoms=save(tmp_path / "r.fits", folded))
+
+
+def test_no_object_serves_twice(sample, tmp_path):
+    galaxies = save(tmp_path / "g.fits", sample.galaxies)
+    rounded = save(tmp_path / "r.csv", {key: values[::-2].round(5) for key, values in sample.galaxies.items()})
+    for randoms in (galaxies, rounded, [sample.randoms_path, rounded]):
+        with pytest.raises(ds.InputError, match="is given as randoms, but shares"):
+            sample.load(galaxies, randoms=randoms, nside=16)
+    with pytest.raises(ds.InputError, match="counted twice"):
+        sample.load([galaxies, rounded])
+
+
+def test_caps_with_unequal_randoms_are_not_joined(sample, tmp_path):
+    more = scatter(np.random.default_rng(8), 100_000)
+    north = hp.Rotator(coord="CG")(more["RA"], more["DEC"], lonlat=True)[1] > 0
+    randoms = [sample.randoms_path, save(tmp_path / "r.fits", {key: values[north] for key, values in more.items()})]
+    galaxies = save(tmp_path / "g.fits", sample.galaxies)
+    with pytest.raises(ds.InputError, match="`regions=caps`"):
+        sample.load(galaxies, randoms=randoms)
+    assert list(sample.load(galaxies, randoms=randoms, regions="caps").regions) == ["NGC", "SGC"]
+
+
+def test_every_row_of_every_file_gets_its_own_weight(sample, tmp_path):
+    blank = np.arange(len(sample.imaging)) % 1000 == 3
+    table = {key: pa.array(sample.galaxies[key], mask=blank) for key in ("RA", "DEC")}
+    paths = [save(tmp_path / name, {k: v[rows] for k, v in table.items()}) for name, rows in HALVES.items()]
+    result = ds.correct(sample.load(paths[::-1]), "linear")
+    assert ds.write_object_weights(tmp_path / "w.fits", result) == blank.sum()
+    written, sky = fitsio.read(tmp_path / "w.fits"), np.full(PIXELS, np.nan)
+    sky[result.pixels] = result.weights
+    np.testing.assert_array_equal(written["WEIGHT_SYS"], np.where(blank, np.nan, sky[pixel_of(sample.galaxies)]))
+    np.testing.assert_array_equal(written["ROW"] + 9000 * written["FILE"], np.arange(len(blank)))
+    assert sample.load(None, weights=tmp_path / "w.fits").weight_map.invalid is None

@@ -124,7 +124,7 @@ def test_no_tracer_or_unknown_column_of_a_pixweight_file_becomes_a_template(smal
     for tracer in ("ELG", "MY_SAMPLE"):
         with pytest.raises(ds.InputError, match=f"{tracer} is a tracer"):
             ds.load(path, path, column="LRG", use_templates=["EBV", tracer])
-    with pytest.raises(ds.InputError, match=r"LRG, ELG, MY_SAMPLE.*--column"):
+    with pytest.raises(ds.InputError, match=r"LRG, ELG, MY_SAMPLE.*`column`"):
         ds.load(path, path)
 
 
@@ -136,7 +136,7 @@ def test_pixweight_coverage_missing_values_and_depths(small, tmp_path):
     assert (len(footprint), set(footprint.weights)) == (small.observed.sum() - 7, {0.5})
     flux = 5 / np.sqrt(depth[footprint.geometry.pixels]) * 1e-9
     np.testing.assert_allclose(footprint.templates[:, 2], -2.5 * np.log10(flux), rtol=1e-6)
-    with pytest.raises(ds.InputError, match="--coverage-column names FRACAREA_1"):
+    with pytest.raises(ds.InputError, match="`coverage_column` names FRACAREA_1"):
         ds.load(path, path, column="LRG", coverage_column="FRACAREA_1")
 
 
@@ -172,7 +172,7 @@ def test_regressis_weights(small, weights, tmp_path):
     np.save(tmp_path / "w.npy", state | {"fracarea": np.ones(len(small.counts))})
     found = ds.load(None, list(small.templates.values()), weights=tmp_path / "w.npy", ordering="ring").weight_map
     np.testing.assert_allclose(found.values, weights)
-    with pytest.raises(ds.InputError, match="Leave out --kind selection"):
+    with pytest.raises(ds.InputError, match="Leave out `kind=selection`"):
         ds.load(None, small.templates, weights=tmp_path / "w.npy", ordering="ring", kind="selection")
 
 
@@ -218,10 +218,10 @@ def test_sysnet_output_holds_predicted_counts(small, weights, tmp_path):
 
     assert np.ptp(read(path).values / np.clip(1 / predicted / np.mean(1 / predicted), 0.5, 2)) < 1e-12
     assert np.ptp(read(path, kind="selection").values * predicted) < 1e-9
-    with pytest.raises(ds.InputError, match="Leave out --kind weight"):
+    with pytest.raises(ds.InputError, match="Leave out `kind=weight`"):
         read(path, kind="weight")
     fitsio.write(tmp_path / "one.fits", {"hpix": table["hpix"], "weight": table["weight"][:, 0]})
-    with pytest.raises(ds.InputError, match="--kind"):
+    with pytest.raises(ds.InputError, match="`kind=weight`"):
         read(tmp_path / "one.fits")
 
 
@@ -261,23 +261,23 @@ def test_templates_in_another_frame_are_rotated(small, tmp_path, frame, nside):
 def test_frames_that_cannot_be_settled_are_refused(small, tmp_path):
     equatorial = write_healpix(tmp_path / "t.fits", {"A": 1 + small.templates["DUST"] / 9}, coord="C")
     silent = write_healpix(tmp_path / "s.fits", {"B": small.templates["STARS"]})
-    with pytest.raises(ds.InputError, match=r"s\.fits states none.*--file-frame"):
+    with pytest.raises(ds.InputError, match=r"s\.fits states none.*`file_frame"):
         ds.load(small.counts_path, [equatorial, silent])
     settled = ds.load(small.counts_path, [equatorial, silent], file_frame={"s.fits": "galactic"})
-    np.testing.assert_array_equal(settled.footprint.templates[:, 1], small.templates["STARS"][small.observed])
+    np.testing.assert_array_equal(settled.footprint.templates[:, 0], small.templates["STARS"][small.observed])
     for role in ("mask", "weights"):
         with pytest.raises(ds.InputError, match="different frames"):
             small.load(**{role: equatorial})
-    with pytest.raises(ds.InputError, match="states C, and --file-frame says G"):
+    with pytest.raises(ds.InputError, match="states C, and `file_frame` says G"):
         ds.load(small.counts_path, equatorial, file_frame={"t.fits": "G"})
-    with pytest.raises(ds.InputError, match=r"--file-frame names typo\.fits"):
+    with pytest.raises(ds.InputError, match=r"`file_frame` names typo\.fits"):
         small.load(file_frame={"typo.fits": "G"})
 
 
 def test_counts_that_left_out_their_empty_pixels(small):
     counts = np.where(small.observed, np.random.default_rng(3).poisson(1.5, len(small.counts)), np.nan)
     listed = np.where(counts > 0, counts, np.nan)
-    with pytest.raises(ds.InputError, match="--missing empty"):
+    with pytest.raises(ds.InputError, match="`missing=empty`"):
         ds.load(listed, small.templates, ordering="ring")
     survey = ds.load(listed, small.templates, ordering="ring", mask=small.observed, missing="empty").survey
     np.testing.assert_array_equal(survey.counts, counts[small.observed])
@@ -286,7 +286,7 @@ def test_counts_that_left_out_their_empty_pixels(small):
 def test_a_density_is_not_divided_by_the_coverage_twice(small):
     coverage = np.random.default_rng(4).uniform(0.3, 1.03, len(small.counts))
     data = {"NBAR": small.counts / 200, "FRACAREA": coverage}
-    with pytest.raises(ds.InputError, match="--data-kind density"):
+    with pytest.raises(ds.InputError, match="`data_kind=density`"):
         ds.load(data, small.templates, ordering="ring")
     contrast = ds.load(data, small.templates, ordering="ring", data_kind="density").survey.values
     assert np.ptp((1 + contrast) / small.counts[small.observed]) < 1e-12
@@ -314,7 +314,7 @@ def test_a_selection_declared_as_a_weight_is_refused_by_the_data(small):
         (small.selection, "selection", "weight"),
         (1 / small.selection, "weight", "selection"),
     ]:
-        with pytest.raises(ds.InputError, match=f"pass --kind {right}"):
+        with pytest.raises(ds.InputError, match=f"pass `kind={right}`"):
             small.load(weights=values, kind=wrong, ordering="ring")
         found = small.load(weights=values, kind=right, ordering="ring").weight_map
         assert np.ptp(found.values * small.selection[small.observed]) < 1e-12
@@ -325,7 +325,7 @@ def test_faint_clustering_gives_away_a_wrong_ordering_of_noisy_counts(small, see
     rng = np.random.default_rng(seed)
     counts = rng.poisson(50 * np.exp(0.1 * smooth_sky(rng, 2 * NSIDE, slope=1.0)))
     for values, right, wrong in [(counts, "ring", "nested"), (nested(counts), "nested", "ring")]:
-        with pytest.raises(ds.InputError, match=f"--ordering {right}"):
+        with pytest.raises(ds.InputError, match=f"`ordering={right}`"):
             ds.load(values, small.templates_path, ordering=wrong)
         np.testing.assert_array_equal(ds.load(values, small.templates_path, ordering=right).survey.counts, counts)
 
@@ -340,7 +340,7 @@ def test_maps_past_the_nside_limits_are_refused_from_their_headers(small, tmp_pa
     with (tmp_path / "big.fits").open("w") as file:
         file.write(fits.PrimaryHDU().header.tostring() + header.tostring())
         file.truncate(2880 * (3 + 4 * 12 * 4096**2 // 2880))
-    with pytest.raises(ds.InputError, match=r"big\.fits.*2048 at most.*--nside"):
+    with pytest.raises(ds.InputError, match=r"big\.fits.*2048 at most.*`nside`"):
         ds.load(tmp_path / "big.fits", small.templates_path)
 
 

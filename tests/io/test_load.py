@@ -63,7 +63,7 @@ def test_unnamed_templates_take_their_files_names(small, tmp_path):
     for name, values in small.templates.items():
         hp.write_map(tmp_path / f"{name}.fits", values, dtype=float)
     inputs = ds.load(small.counts_path, [tmp_path / f"{name}.fits" for name in small.templates])
-    assert inputs.footprint.template_names == tuple(small.templates)
+    assert inputs.footprint.template_names == tuple(sorted(small.templates))
 
 
 def test_degrading_sums_counts_and_averages_coverage_and_templates(small, tmp_path):
@@ -148,9 +148,9 @@ def test_a_mislabelled_ordering_is_refused_until_the_user_settles_it(small, tmp_
 def test_a_table_without_a_header_needs_nside_and_ordering(small, tmp_path):
     pixels = np.flatnonzero(small.observed)
     Table({"pixel": pixels, "counts": small.counts[pixels]}).write(path := tmp_path / "c.fits")
-    with pytest.raises(ds.InputError, match="--nside"):
+    with pytest.raises(ds.InputError, match="`nside`"):
         ds.load(path, small.templates_path)
-    with pytest.raises(ds.InputError, match="--ordering"):
+    with pytest.raises(ds.InputError, match="`ordering=ring`"):
         ds.load(path, small.templates_path, nside=NSIDE)
     assert_same(ds.load(path, small.templates_path, nside=NSIDE, ordering="ring"), small.load())
 

@@ -10,7 +10,7 @@ import darksignal_cli as ds
 def test_bare_catwise_arrays_need_an_ordering_each(shared_data, catwise):
     counts, mask = (shared_data / "formats" / name for name in ("catwise_S22.npy", "S22_CatWISE_Mask_nside64.npy"))
     templates = shared_data / "catwise/templates.fits"
-    for ordering, cause in [(None, "--ordering nested"), ("ring", "S22.npy=nested"), ("nested", "nside64.npy=ring")]:
+    for ordering, cause in [(None, "`ordering=nested`"), ("ring", "S22.npy=nested"), ("nested", "nside64.npy=ring")]:
         with pytest.raises(ds.InputError, match=cause):
             ds.load(counts, templates, mask=mask, ordering=ordering)
     survey = ds.load(counts, templates, mask=mask, ordering="nested", file_ordering={mask: "ring"}).survey
@@ -20,7 +20,7 @@ def test_bare_catwise_arrays_need_an_ordering_each(shared_data, catwise):
 def test_a_headerless_table_of_every_pixel_needs_only_its_ordering(shared_data):
     path = shared_data / "formats/stardens-128.fits"
     for ordering in (None, "ring"):
-        with pytest.raises(ds.InputError, match="--ordering nested"):
+        with pytest.raises(ds.InputError, match="`ordering=nested`"):
             ds.load(None, path, ordering=ordering)
     footprint = ds.load(None, path, ordering="nested").footprint
     densest = footprint.geometry.positions[np.argsort(footprint.templates[:, 0])[-2000:]]
@@ -40,7 +40,7 @@ def test_redmapper_tables_and_healsparse_files_agree(shared_data):
 @pytest.mark.parametrize("name", ["G20.0", "G20.5"])
 def test_quaia_selection_functions(shared_data, name):
     path = shared_data / f"quaia/selection_function_NSIDE64_{name}.fits"
-    with pytest.raises(ds.InputError, match="--kind selection"):
+    with pytest.raises(ds.InputError, match="`kind=selection`"):
         ds.load(None, shared_data / "quaia/templates.fits", weights=path)
     table, bare = (
         ds.load(None, shared_data / "quaia" / templates, weights=path, kind="selection", ordering="ring")

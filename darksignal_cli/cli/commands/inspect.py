@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import darksignal_cli as ds
-from darksignal_cli.cli.groups import given
 from darksignal_cli.cli.read_options import FileOptions
 from darksignal_cli.cli.session import Json, RunOptions, session
 
@@ -22,8 +21,8 @@ def inspect(
     from darksignal_cli.reports.inspection import inspection_document, plot_inspection
 
     with session(RunOptions(json_path=json_path), [plot]) as running:
-        running.protect(None, file)
-        result = ds.inspect_file(file, **given(read))
+        result = ds.inspect_file(file, **read.settings())
+        running.protect(None, *(each.path for each in result.provenance.files))
         if plot:
             plot_inspection(result, plot)
         running.finish(result.to_dict(), inspection_document(result))

@@ -1,5 +1,6 @@
 """The maps that a catalogue gives: counts with their shot noise, and the weights of its objects by pixel."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,35 +39,39 @@ def coverage_from(randoms: PixelSums, name: str) -> Coverage:
 
 
 def counts_map(
-    catalogue: Catalogue, binning: Binning, options: ReadOptions, footprint: Coverage | None, randoms: PixelSums | None
+    catalogues: Sequence[Catalogue],
+    galaxies: PixelSums,
+    options: ReadOptions,
+    footprint: Coverage | None,
+    randoms: PixelSums | None,
 ) -> MapSet:
     """With no `footprint`, only the occupied pixels."""
-    galaxies = pixelise([catalogue], binning, options)
+    name = sample_name(catalogues)
     footprint = footprint or Coverage(galaxies.geometry, np.ones(len(galaxies.geometry.pixels)))
     geometry = footprint.geometry
     assert isinstance(geometry, Sphere)
     sums = galaxies.on(geometry)
     if not sums["weights"].any():
-        raise InputError(f"{catalogue.name} has no object inside the randoms or the mask: they do not overlap.")
+        raise InputError(f"{name} has no object inside the randoms or the mask: they do not overlap.")
     dispersion = _dispersion(geometry, sums) if galaxies.weighted else np.ones(len(geometry.pixels))
     if randoms:
         # The coverage is itself a count, and adds its own shot noise to the contrast.
         dispersion += _dispersion(geometry, randoms.sums) * sums["weights"].sum() / randoms.sums["weights"].sum()
     outside = galaxies.sums["objects"].sum() - sums["objects"].sum()
     maps = MapSet(
-        catalogue.name,
+        name,
         geometry,
         {"COUNTS": sums["weights"], "FRACAREA": footprint.fraction},
-        _layout(catalogue, galaxies),
+        _layout(catalogues, galaxies),
         coverage="FRACAREA",
-        notes=(f"{catalogue.name}: left out {outside:,.0f} objects in pixels with no coverage.",) if outside else (),
+        notes=(f"{name}: left out {outside:,.0f} objects in pixels with no coverage.",) if outside else (),
         pixelised=Pixelised(galaxies.weighted, dispersion),
     )
     return _with_regions(maps, options, sums, randoms)
 
 
 def weights_map(
-    catalogue: Catalogue,
+    catalogues: Sequence[Catalogue],
     binning: Binning,
     options: ReadOptions,
     footprint: Coverage | None,
@@ -74,7 +79,9 @@ def weights_map(
     data: Grid | None,
 ) -> MapSet:
     """The mean weight of each pixel's objects, so that counts × weight is their weighted count."""
-    column = _weight_column(catalogue, options.column)
+    name, (column, *others) = sample_name(catalogues), {_weight_column(each, options.column) for each in catalogues}
+    if others:
+        raise InputError(f"{name} keep their imaging weights in different columns. Audit each alone.")
 
     def terms(chunk: Chunk, kept: Flags, completeness: Array) -> dict[str, Array]:
         given = chunk[column][kept]
@@ -88,26 +95,24 @@ def weights_map(
     plain = column == "WEIGHT" and options.object_weight is None
     if options.object_weight is not None:
         # The formula may be for the data, which can be another file.
-        plain = not catalogue.rows.columns.keys() >= set(
-            Completeness.of(catalogue, options.object_weight, False).columns
-        )
-    galaxies = pixelise(
-        [catalogue], binning, replace(options, object_weight="none") if plain else options, False, [column], terms
-    )
+        needed = set(Completeness.of(catalogues[0], options.object_weight, False).columns)
+        plain = not all(each.rows.columns.keys() >= needed for each in catalogues)
+    reading = replace(options, object_weight="none") if plain else options
+    [galaxies] = pixelise(catalogues, binning, [reading], False, [column], terms)
     sums, geometry = galaxies.sums, galaxies.geometry
     if not sums["valid"].any():
-        raise InputError(f"{catalogue.name}: {column} is zero, negative or missing for every object.")
-    scatter, invalid = _scatter(catalogue.name, column, sums), int(sums["invalid"].sum())
+        raise InputError(f"{name}: {column} is zero, negative or missing for every object.")
+    scatter, invalid = _scatter(name, column, sums), int(sums["invalid"].sum())
     notes = []
     if unweighted := sums["objects"].sum() - sums["valid"].sum() - invalid:
-        notes.append(f"{catalogue.name}: left out {unweighted:,.0f} objects whose weight is zero or missing.")
+        notes.append(f"{name}: left out {unweighted:,.0f} objects whose weight is zero or missing.")
     if isinstance(data, Sphere):
         # An empty pixel is data, and stays empty under any weight.
         geometry = replace(geometry, pixels=np.union1d(geometry.pixels, resized(data, binning.nside).pixels))
         sums = galaxies.on(geometry)
         share, times = nearby_sums(geometry, sums["valid"], 1, [sums["share"], sums["times"]])
         if empty := np.count_nonzero(sums["valid"] == 0):
-            notes.append(f"{catalogue.name}: gave {empty:,} pixels with no object the mean weight of those nearby.")
+            notes.append(f"{name}: gave {empty:,} pixels with no object the mean weight of those nearby.")
     else:
         share, times = sums["share"], sums["times"]
     with np.errstate(invalid="ignore"):
@@ -115,10 +120,10 @@ def weights_map(
     if footprint:
         columns["FRACAREA"] = footprint.on(geometry)
     maps = MapSet(
-        catalogue.name,
+        name,
         geometry,
         columns,
-        _layout(catalogue, galaxies),
+        _layout(catalogues, galaxies),
         coverage="FRACAREA" if footprint else None,
         kind=options.kind or ("weight" if column.startswith("WEIGHT") else None),
         notes=tuple(notes),
@@ -188,6 +193,11 @@ def _with_regions(maps: MapSet, options: ReadOptions, sums: dict[str, Array], ra
     return maps
 
 
-def _layout(catalogue: Catalogue, galaxies: PixelSums) -> str:
+def sample_name(catalogues: Sequence[Catalogue]) -> str:
+    names = [each.name for each in catalogues]
+    return ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1} more files"
+
+
+def _layout(catalogues: Sequence[Catalogue], galaxies: PixelSums) -> str:
     grid = f"Nside {galaxies.geometry.nside}, frame {FRAME_NAMES[galaxies.geometry.frame]}"
-    return f"{catalogue.rows.format} catalogue, {galaxies.description}, pixelised at {grid}"
+    return f"{catalogues[0].rows.format} catalogue, {galaxies.description}, pixelised at {grid}"

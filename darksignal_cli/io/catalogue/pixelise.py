@@ -11,6 +11,7 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
 from darksignal_cli.io.catalogue.objects import Catalogue, Completeness, in_redshift_bin
+from darksignal_cli.io.catalogue.overlap import Sketch, check_no_shared_objects
 from darksignal_cli.io.coverage import Coverage
 from darksignal_cli.io.formats.rows import Chunk
 from darksignal_cli.io.frames import rotated, unit_vectors
@@ -31,13 +32,17 @@ class Binning:
     mask: Coverage | None = None
 
     def locate(self, ra: Array, dec: Array) -> tuple[Index, Flags]:
+        """Each object's pixel, and whether it counts. One with no position does not."""
+        blank = np.isnan(ra)
+        if blank.any():
+            ra, dec = np.nan_to_num(ra), np.nan_to_num(dec)
         vectors = rotated(unit_vectors(ra, dec), "C", self.frame)
         unmasked = np.full(len(ra), self.mask is None)
         if self.mask is not None and isinstance(self.mask.geometry, Sphere):
             fine = healpix_base(self.mask.geometry.nside).vec2pix(vectors)
             objects, rows = matching_rows(fine, self.mask.geometry.pixels)
             unmasked[objects] = self.mask.fraction[rows] > 0
-        return healpix_base(self.nside).vec2pix(vectors), unmasked
+        return healpix_base(self.nside).vec2pix(vectors), unmasked & ~blank
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,8 @@ class PixelSums:
     sums: dict[str, Array]
     description: str
     weighted: bool
+    sketches: dict[str, Sketch]
+    """Of each file's positions, by its name."""
 
     def on(self, geometry: Sphere) -> dict[str, Array]:
         regrid = Regrid(self.geometry, geometry)
@@ -57,15 +64,22 @@ class PixelSums:
 def pixelise(
     catalogues: Sequence[Catalogue],
     binning: Binning,
-    options: ReadOptions,
+    bins: Sequence[ReadOptions],
     are_randoms: bool = False,
     columns: Sequence[str] = (),
     terms: Terms | None = None,
-) -> PixelSums:
-    """`terms` gives more to sum, from a chunk with `columns`, its kept rows and their completeness weights."""
-    totals, read, formulas = _Totals(), 0, {}
-    by_redshift = bool(options.zbins) and not are_randoms
-    for catalogue in catalogues:
+) -> list[PixelSums]:
+    """One pass over the files gives the sums of each of `bins`, which differ only in their redshifts.
+
+    `terms` gives more to sum, from a chunk with `columns`, its kept rows and their completeness weights.
+    """
+    options = bins[0]
+    redshifts = [each.redshift_column(options, are_randoms) if options.zbins else None for each in catalogues]
+    if any(redshifts) and not all(redshifts):
+        raise InputError(f"{catalogues[redshifts.index(None)].name} has no redshifts, and the other randoms have.")
+    totals = [_Totals() for _ in (bins if any(redshifts) else [options])]
+    read, blank, formulas, sketches = 0, 0, {}, {}
+    for catalogue, redshift in zip(catalogues, redshifts, strict=True):
         weighting = Completeness.of(
             catalogue, options.random_weight if are_randoms else options.object_weight, are_randoms
         )
@@ -74,25 +88,33 @@ def pixelise(
         ]
         formulas[f"{weighting} (not by {', '.join(unused)})" if unused else str(weighting)] = bool(weighting.formula)
         regions = [name for name in [options.region_column] if name in catalogue.rows.columns]
-        numbers = [*weighting.columns, *columns, *([options.z_column.upper()] if by_redshift else [])]
-        for ra, dec, chunk in catalogue.chunks(numbers, regions):
-            pixels, kept = binning.locate(ra, dec)
-            if by_redshift:
-                kept &= in_redshift_bin(chunk, options)
-            weights = weighting.values(chunk, kept, catalogue.name)
-            values = {"objects": np.ones(len(weights)), "weights": weights, "squares": weights**2}
-            for name in regions:
-                values |= _region_terms(catalogue.name, chunk[name][kept])
-            totals.add(pixels[kept], values | (terms(chunk, kept, weights) if terms else {}))
-            read += len(ra)
-    pixels, sums = totals.merged()
-    cuts = [f"{options.zbins[0]:g} ≤ {options.z_column.upper()} < {options.zbins[-1]:g}"] if by_redshift else []
-    cuts += ["the mask"] if binning.mask else []
-    if not sums["weights"].any():
-        raise InputError(f"{catalogues[0].name} has no object with a weight in {' and '.join(cuts) or 'any row'}.")
-    within = f" of {read:,}, in {' and '.join(cuts)}" if cuts else ""
-    description = f"{sums['objects'].sum():,.0f} objects{within}, {' or '.join(formulas)}"
-    return PixelSums(Sphere(binning.nside, pixels, binning.frame), sums, description, any(formulas.values()))
+        numbers = [*weighting.columns, *columns, *([redshift] if redshift else [])]
+        sketch = sketches[catalogue.name] = Sketch()
+        for ra, dec, chunk in catalogue.chunks(numbers, regions, every_row=True):
+            pixels, unmasked = binning.locate(ra, dec)
+            sketch.add(ra, dec)
+            read, blank = read + len(ra), blank + int(np.isnan(ra).sum())
+            for total, each in zip(totals, bins, strict=False):
+                kept = unmasked & in_redshift_bin(chunk, each, redshift) if redshift else unmasked
+                weights = weighting.values(chunk, kept, catalogue.name)
+                values = {"objects": np.ones(len(weights)), "weights": weights, "squares": weights**2}
+                for name in regions:
+                    values |= _region_terms(catalogue.name, chunk[name][kept])
+                total.add(pixels[kept], values | (terms(chunk, kept, weights) if terms else {}))
+    check_no_shared_objects(sketches)
+    found = []
+    for total, each in zip(totals, bins, strict=False):
+        pixels, sums = total.merged()
+        cuts = [f"{each.zbins[0]:g} ≤ {redshifts[0]} < {each.zbins[-1]:g}"] if redshifts[0] else []
+        cuts += ["the mask"] if binning.mask else []
+        if not sums["weights"].any():
+            raise InputError(f"{catalogues[0].name} has no object with a weight in {' and '.join(cuts) or 'any row'}.")
+        within = f" of {read:,}, in {' and '.join(cuts)}" if cuts else ""
+        within += f" (and not {blank:,} rows with no position)" if blank else ""
+        description = f"{sums['objects'].sum():,.0f} objects{within}, {' or '.join(formulas)}"
+        geometry = Sphere(binning.nside, pixels, binning.frame)
+        found.append(PixelSums(geometry, sums, description, any(formulas.values()), sketches))
+    return found if any(redshifts) else found * len(bins)
 
 
 def nearby_sums(geometry: Sphere, objects: Array, needed: int, values: Sequence[Array]) -> Array:

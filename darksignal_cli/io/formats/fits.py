@@ -1,23 +1,59 @@
-"""Maps in FITS files: HEALPix tables and flat images."""
+"""FITS tables and images. fitsio reads them, and astropy those with scaled values, which fitsio misreads."""
 
+import re
+import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import fitsio
+import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.io.formats.healsparse import read_healsparse
-from darksignal_cli.io.layouts.healpix import stated_nside
-from darksignal_cli.io.layouts.tables import table_maps
-from darksignal_cli.io.literal_paths import literal_path
-from darksignal_cli.io.maps import MapSet, as_float, check_image_size, check_map_count, check_map_length, image_maps
-from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.write.fits import FORMAT_VERSION
-from darksignal_cli.io.write.fits import healpix_cards as healpix_cards
-from darksignal_cli.io.write.fits import write_fits as write_fits
+from darksignal_cli.io.formats import rows
+from darksignal_cli.io.formats.rows import Chunk, Rows
+from darksignal_cli.io.formats.values import as_float, without_nulls
+
+# CFITSIO reads brackets, parentheses, wildcards and a final +N in a path as instructions.
+SPECIAL_IN_PATH = re.compile(r"[\[\]()*?]|\+\d+$|\s$|://")
+LONG_CARD = re.compile("[TB]ZERO|TNULL")
+# The TZERO that turns each stored integer type into its twin of the other signedness.
+SIGN_OFFSETS = {"B": -(2**7), "I": 2**15, "J": 2**31, "K": 2**63}
+
+
+@dataclass(frozen=True)
+class Image:
+    path: Path
+    number: int
+    name: str
+    shape: tuple[int, ...]
+    header: dict[str, Any]
+
+    def read(self) -> Array:
+        """BZERO + BSCALE × the stored value, or NaN where that is BLANK."""
+        if not self.header.keys() & {"BSCALE", "BZERO", "BLANK"}:
+            with open_fits(self.path) as file:
+                return as_float(file[self.number].read(), self.header.get("BAD_DATA"))
+        with _open_with_astropy(self.path, do_not_scale_image_data=True) as file:
+            stored = as_float(file[self.number].data, self.header.get("BLANK"))
+        return as_float(stored * self.header.get("BSCALE", 1) + self.header.get("BZERO", 0))
+
+
+@contextmanager
+def literal_path(path: Path) -> Iterator[str]:
+    """`path`, or a plainly named link to it. A file yet to be written must have a plain name in any folder."""
+    path = path.absolute()
+    if not SPECIAL_IN_PATH.search(str(path)):
+        yield str(path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "link")
+        link.symlink_to(path if path.exists() else path.parent)
+        yield str(link if path.exists() else link / path.name)
 
 
 @contextmanager
@@ -30,64 +66,80 @@ def open_fits(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is truncated, or is not a FITS file ({cause}).") from error
 
 
-def read_fits(path: Path, role: str, options: ReadOptions) -> MapSet:
-    with open_fits(path) as file:
-        hdus = [hdu for hdu in file if hdu.has_data()]
-        if not hdus:
-            raise InputError(f"{path} holds no table or image. It may be truncated.")
-        if header_cards(hdus[0]).get("PIXTYPE") == "HEALSPARSE":
-            with literal_path(path) as literal:
-                return read_healsparse(path, literal, header_cards(hdus[-1]), role, options)
-        tables = [hdu for hdu in hdus if hdu.get_exttype() != "IMAGE_HDU"]
-        healpix = [hdu for hdu in tables if header_cards(hdu).keys() & {"NSIDE", "HPXNSIDE"}]
-        primary = header_cards(file[0])
-        if healpix or len(tables) == len(hdus):
-            maps = _read_table(str(path), healpix or tables, primary, options)
-        elif len(hdus) == 1 and len(hdus[0].get_dims()) == 1:
-            header = primary | header_cards(hdus[0])
-            stated_nside(str(path), header)
-            check_map_length(str(path), hdus[0].get_dims()[0])
-            maps = table_maps(str(path), [("VALUE", hdus[0].read())], header, options)
-        else:
-            maps = _read_images(str(path), [hdu for hdu in hdus if hdu not in tables], primary)
-    if maps.header.get("DSFORMAT", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer DarkSignal (format {maps.header['DSFORMAT']}). Upgrade.")
-    return maps
-
-
-def header_nside(path: Path) -> int | None:
-    with open_fits(path) as file:
-        return stated_nside(str(path), header_cards(file[-1]))
-
-
 def header_cards(hdu: Any) -> dict[str, Any]:
     header = hdu.read_header()
-    return {str(key).upper(): header[key] for key in header.keys()}  # noqa: SIM118
+    cards = {str(key).upper(): header[key] for key in header.keys()}  # noqa: SIM118
+    # fitsio leaves as text any integer beyond 64 signed bits.
+    too_long = [key for key, value in cards.items() if LONG_CARD.match(key) and str(value).isdecimal()]
+    return cards | {key: int(cards[key]) for key in too_long if abs(int(cards[key])) >= 2**63}
 
 
-def _read_table(name: str, hdus: list[Any], primary: dict[str, Any], options: ReadOptions) -> MapSet:
-    if len(hdus) > 1:
-        raise InputError(f"{name} holds {len(hdus)} tables, and one is expected. Save the map alone.")
-    header = primary | header_cards(hdus[0])
-    stated_nside(name, header)
-    check_map_count(name, header["TFIELDS"])
-    check_map_length(name, header["NAXIS2"])
-    table = hdus[0].read()
-    return table_maps(name, [(field, table[field]) for field in table.dtype.names], header, options)
+def fits_contents(path: Path) -> tuple[list[Rows], list[Image]]:
+    """The tables and the images, each with its own cards on top of the primary header's."""
+    tables, images = [], []
+    with open_fits(path) as file:
+        primary = header_cards(file[0])
+        inherited = {key: value for key, value in primary.items() if key not in ("BSCALE", "BZERO", "BLANK")}
+        for number, hdu in enumerate(file):
+            header = inherited | header_cards(hdu)
+            if hdu.get_exttype() != "IMAGE_HDU":
+                tables.append(_table(path, number, header))
+            elif hdu.has_data():
+                images.append(Image(path, number, hdu.get_extname().upper(), tuple(hdu.get_dims()), header))
+    return tables, images
 
 
-def _read_images(name: str, hdus: list[Any], primary: dict[str, Any]) -> MapSet:
-    images: dict[str, Array] = {}
-    for hdu in hdus:
-        dimensions = hdu.get_dims()
-        if len(dimensions) not in (2, 3):
-            raise InputError(f"{name} holds a {len(dimensions)}-dimensional image; maps need 2, or 3 for a stack.")
-        check_image_size(name, dimensions[-2:])
-        check_map_count(name, len(images) + (dimensions[0] if len(dimensions) == 3 else 1))
-        cards = header_cards(hdu)
-        blank = None if "BLANK" not in cards else cards["BLANK"] * cards.get("BSCALE", 1) + cards.get("BZERO", 0)
-        planes = as_float(hdu.read(), blank).reshape(-1, *dimensions[-2:])
-        label = hdu.get_extname().upper() or "IMAGE"
-        for plane in planes:
-            images[label if len(planes) == 1 and label not in images else f"{label}_{len(images) + 1}"] = plane
-    return image_maps(name, images, primary | header_cards(hdus[0]))
+def _table(path: Path, number: int, header: dict[str, Any]) -> Rows:
+    places = range(1, header["TFIELDS"] + 1)
+    names = [str(header.get(f"TTYPE{place}") or f"COLUMN_{place}") for place in places]
+    place_of = dict(zip(names, places, strict=True))
+    is_plain = header["XTENSION"] != "TABLE" and not any(_is_scaled(header, place) for place in places)
+
+    def decoded(name: str, table: Any) -> Any:
+        """TZERO + TSCAL × the stored value, masked where that is TNULL."""
+        place = place_of[name]
+        key, null = table.dtype.names[place - 1], header.get(f"TNULL{place}")
+        stored, zero = table.view(np.ndarray)[key], header.get(f"TZERO{place}", 0)
+        if header["XTENSION"] == "TABLE":
+            return np.ma.array(table[key], mask=np.isin(np.char.strip(stored), [b"", str(null).strip().encode()]))
+        has_null = isinstance(null, int) and stored.dtype.kind in "iu"
+        if _is_scaled(header, place) and stored.dtype.kind in "iuf":
+            values = stored.astype(float) * header.get(f"TSCAL{place}", 1) + zero
+            return np.ma.array(values, mask=stored == null) if has_null else values
+        values = np.asarray(table[key])
+        if not has_null:
+            return values
+        return without_nulls(values, stored.itemsize, header[f"TNULL{place}"], int(zero), f"{path}: {name}")
+
+    def read(numbers: list[str], labels: list[str]) -> Iterator[Chunk]:
+        if header.get("ZTABLE"):
+            raise InputError(f"{path} is a tile-compressed FITS table. Unpack it with funpack.")
+        # Whole rows are one contiguous read, which is many times faster than picking columns.
+        step = max(min(rows.CHUNK_ROWS, rows.CHUNK_BYTES // max(header["NAXIS1"], 1)), 1)
+        with open_fits(path) if is_plain else _open_with_astropy(path) as file:
+            for start in range(0, header["NAXIS2"], step):
+                table = (file[number] if is_plain else file[number].data)[start : start + step]
+                yield {name: decoded(name, table) for name in (*numbers, *labels)}
+
+    units = {name: str(unit) for name, place in place_of.items() if (unit := header.get(f"TUNIT{place}"))}
+    return Rows(path, "FITS", names, read, header, units, header["NAXIS2"])
+
+
+def _is_scaled(header: dict[str, Any], place: int) -> bool:
+    code = str(header[f"TFORM{place}"]).strip().lstrip("0123456789")[:1]
+    return header.get(f"TSCAL{place}", 1) != 1 or header.get(f"TZERO{place}", 0) not in (0, SIGN_OFFSETS.get(code))
+
+
+@contextmanager
+def _open_with_astropy(path: Path, **settings: Any) -> Iterator[Any]:
+    from astropy.io import fits
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            file = fits.open(path.absolute(), lazy_load_hdus=False, **settings)
+        with file:
+            yield file
+    except InputError:
+        raise
+    except (OSError, TypeError, ValueError, IndexError, EOFError, fits.VerifyError) as error:
+        raise InputError(f"{path} is truncated, or is not a FITS file ({error}).") from error

@@ -22,13 +22,14 @@ _FRAMES = {
     **dict.fromkeys(["", "UNKNOWN", "NONE"]),
 }
 _ORDERINGS = {"RING": "ring", "NEST": "nested", "NESTED": "nested", "": None, "UNKNOWN": None}
+IF_CATALOGUE = "If it is a catalogue, name its positions with `position_columns`."
 _IS_NESTED = {**dict.fromkeys(["1", "T", "TRUE"], "nested"), **dict.fromkeys(["0", "F", "FALSE"], "ring"), "": None}
 
 
 def healpix_maps(
     name: str, pixels: Index | None, columns: dict[str, Array], header: Mapping[str, Any], options: ReadOptions
 ) -> MapSet:
-    """`pixels` is None for a full-sky map."""
+    """`pixels` is None for a full-sky map. Empties `columns`, so that a large file is never held twice."""
     length = len(next(iter(columns.values())))
     if length == 0:
         raise InputError(f"{name} has no rows.")
@@ -58,11 +59,11 @@ def healpix_maps(
         listed = healpix_base(nside).nest2ring(listed)
         order = np.argsort(listed)
         listed, rows = listed[order], rows[order]
-    stated_frame = _card(name, header, "COORDSYS", _FRAMES)
-    frame = _agreed(name, "frame", stated_frame, _file_option(name, "frame", options, _FRAMES))
-    said_by = "" if ordering == stated else f" (from --{'file-' if asked else ''}ordering)"
+    frame = _agreed(name, "frame", _stated_frame(name, header), _file_option(name, "frame", options, _FRAMES))
+    said_by = "" if ordering == stated else f" (from `{'file_' if asked else ''}ordering`)"
     layout = f"HEALPix Nside {nside}, {ordering.upper()}{said_by}, {coverage}, frame {FRAME_NAMES[frame]}"
-    return MapSet(name, Sphere(nside, listed, frame), {k: v[rows] for k, v in columns.items()}, layout, header)
+    ordered = {key: columns.pop(key)[rows] for key in list(columns)}
+    return MapSet(name, Sphere(nside, listed, frame), ordered, layout, header)
 
 
 def check_nside(name: str, nside: Any) -> int:
@@ -85,6 +86,16 @@ def stated_nside(name: str, header: Mapping[str, Any]) -> int | None:
     return None if stated is None else check_nside(name, stated)
 
 
+def with_defaults(name: str, header: Mapping[str, Any], options: ReadOptions, nested: bool) -> dict[str, Any]:
+    """The header of a layout that is equatorial, and perhaps NESTED, unless the file or the user says otherwise."""
+    completed = dict(header)
+    if not (_stated_frame(name, header) or options.for_file("file_frame", name)):
+        completed["COORDSYS"] = "C"
+    if nested and not (_stated_ordering(name, header) or options.for_file("file_ordering", name)):
+        completed["ORDERING"] = "NESTED"
+    return completed
+
+
 def is_healpix_length(length: int) -> bool:
     nside = math.isqrt(length // 12)
     return 12 * nside**2 == length and nside.bit_count() == 1
@@ -101,16 +112,24 @@ def _nside(name: str, stated: int | None, length: int, listed: bool, whole_sky: 
     nside = stated or math.isqrt(length // 12)
     if 12 * nside**2 != length:
         expected = "12·Nside²" if stated is None else f"the {12 * nside**2:,} of Nside {nside}"
-        raise InputError(f"{name} has {length:,} values, not {expected}, and no pixel numbers.")
+        raise InputError(f"{name} has {length:,} values, not {expected}, and no pixel numbers. {IF_CATALOGUE}")
     return check_nside(name, nside)
 
 
 def _stated_ordering(name: str, header: Mapping[str, Any]) -> str | None:
     said = {_card(name, header, "ORDERING", _ORDERINGS)}
-    said |= {_card(name, header, key, _IS_NESTED) for key in ("NEST", "HPXNEST")}
+    said |= {_card(name, header, key, _IS_NESTED) for key in ("NEST", "NESTED", "HPXNEST")}
     if len(said - {None}) > 1:
         raise InputError(f"{name} has one header card that says RING and another that says NESTED. Remove one.")
     return next(iter(said - {None}), None)
+
+
+def _stated_frame(name: str, header: Mapping[str, Any]) -> str | None:
+    """Older HEALPix files name the card COORD."""
+    said = {_card(name, header, key, _FRAMES) for key in ("COORDSYS", "COORD")} - {None}
+    if len(said) > 1:
+        raise InputError(f"{name} has one frame in COORDSYS and another in COORD. Remove one.")
+    return next(iter(said), None)
 
 
 def _file_nside(name: str, options: ReadOptions) -> int | None:

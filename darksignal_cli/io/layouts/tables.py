@@ -1,6 +1,6 @@
 """Tables of HEALPix maps, whatever file held them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,30 +10,46 @@ from numpy.typing import NDArray
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.io.formats.rows import Chunk, check_distinct
+from darksignal_cli.io.formats.values import as_float
+from darksignal_cli.io.layouts.columns import OTHER_PIXEL_COLUMN, PIXEL_COLUMNS
+from darksignal_cli.io.layouts.desi import hpmaps_maps, is_hpmaps, is_pixweight, pixweight_maps
 from darksignal_cli.io.layouts.healpix import healpix_maps, is_healpix_length
-from darksignal_cli.io.layouts.pixweight import is_pixweight, pixweight_maps
 from darksignal_cli.io.layouts.sysnet import is_sysnet, sysnet_maps
-from darksignal_cli.io.maps import MapSet, as_float
+from darksignal_cli.io.maps import MapSet
 from darksignal_cli.io.options import ReadOptions
 
-PIXEL_COLUMNS = ("PIXEL", "HPXPIXEL", "HPIX")
 MAX_REGIONS = 32
-Fields = Sequence[tuple[str, NDArray[Any]]]
 
 
-def table_maps(name: str, fields: Fields, header: Mapping[str, Any], options: ReadOptions) -> MapSet:
+def table_maps(name: str, fields: Chunk, header: Mapping[str, Any], options: ReadOptions) -> MapSet:
+    """Empties `fields`, so that a large file is never held twice."""
+    check_distinct(name, list(fields))
     wanted = ("REGION", "PHOTSYS") if Path(options.regions or "").is_file() else (options.region_column,)
-    for position, (field, values) in enumerate(fields):
-        if field.upper() in wanted and values.dtype.kind in "SU":
-            codes, names = region_codes(name, values.ravel())
-            coded = [*fields[:position], (field, codes), *fields[position + 1 :]]
-            return replace(_numeric_maps(name, coded, header, options), region_names=names)
-    return _numeric_maps(name, fields, header, options)
+    names: tuple[str, ...] = ()
+    if labelled := [key for key, values in fields.items() if key.upper() in wanted and values.dtype.kind in "SUO"]:
+        fields[labelled[0]], names = region_codes(name, fields[labelled[0]].ravel())
+    return replace(_numeric_maps(name, fields, header, options), region_names=names)
+
+
+def pixel_column(names: Sequence[str], header: Mapping[str, Any]) -> str | None:
+    """The column of pixel numbers. In a table that calls itself explicit or partial, the first is, by any name."""
+    usual = [name for name in names if name.upper() in PIXEL_COLUMNS]
+    said = {str(header.get(key)).strip().upper() for key in ("INDXSCHM", "OBJECT")}
+    first = names[:1] if said & {"EXPLICIT", "PARTIAL"} and "IMPLICIT" not in said else []
+    other = [name for name in names if OTHER_PIXEL_COLUMN.fullmatch(name.upper()) and "IMPLICIT" not in said]
+    return next(iter([*usual, *first, *other]), None)
+
+
+def lists_pixels(columns: Collection[str]) -> bool:
+    return len(columns) > 1 and pixel_column(list(columns), {}) is not None
 
 
 def region_codes(name: str, labels: NDArray[Any]) -> tuple[Array, tuple[str, ...]]:
     """Labels as the numbers 0, 1, … with NaN for a blank, and the name of each."""
-    found, rows = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    if np.ma.is_masked(labels):
+        labels = np.ma.filled(labels.astype(str), "")
+    found, rows = np.unique(labels.astype(str) if labels.dtype == object else np.asarray(labels), return_inverse=True)
     if len(found) > MAX_REGIONS:
         raise InputError(f"{name} has {len(found):,} different region labels; the limit is {MAX_REGIONS}.")
     texts = [text.strip().removesuffix(".0") for text in found.astype(str)]
@@ -41,21 +57,14 @@ def region_codes(name: str, labels: NDArray[Any]) -> tuple[Array, tuple[str, ...
     return np.array([names.index(text) if text in names else np.nan for text in texts], float)[rows], names
 
 
-def _numeric_maps(name: str, fields: Fields, header: Mapping[str, Any], options: ReadOptions) -> MapSet:
-    pixels: Index | None = None
-    columns: dict[str, Array] = {}
-    check_distinct(name, [field for field, _ in fields])
-    for number, (field, values) in enumerate(fields, 1):
-        if field.upper() in PIXEL_COLUMNS:
-            if values.dtype.kind not in "iuf" or np.any(values % 1 != 0):
-                raise InputError(f"{name}: the column {field} does not hold whole pixel numbers.")
-            if pixels is not None and not np.array_equal(pixels, values.ravel()):
-                raise InputError(f"{name} has two different columns of pixel numbers. Keep one.")
-            pixels = values.ravel().astype(np.int64)
-        elif values.dtype.kind in "biuf":
-            columns[field.upper()] = as_float(values, header.get("BAD_DATA"), header.get(f"TNULL{number}"))
+def _numeric_maps(name: str, fields: Chunk, header: Mapping[str, Any], options: ReadOptions) -> MapSet:
+    # SYSNet with one chain writes just this, and its "weight" is the inverse of one.
+    doubtful = fields.keys() == {"hpix", "weight"} and "NSIDE" not in header
+    pixels = _take_pixels(name, fields, header)
+    numeric = [field for field, values in fields.items() if values.dtype.kind in "biuf"]
+    columns = {field.upper(): as_float(fields.pop(field), header.get("BAD_DATA")) for field in numeric}
     if pixels is None and columns.keys() >= {"RA", "DEC"} and not is_healpix_length(columns["RA"].size):
-        raise InputError(f"{name} is a catalogue. Only the data, weights and randoms may be, in FITS, Parquet or CSV.")
+        raise InputError(f"{name} is a catalogue. Only the data, weights and randoms may be, and not in NumPy files.")
     if not columns:
         raise InputError(f"{name} has no numeric column of map values.")
     if pixels is not None and is_sysnet(name, pixels, columns):
@@ -64,17 +73,22 @@ def _numeric_maps(name: str, fields: Fields, header: Mapping[str, Any], options:
     lengths = {len(values) for values in columns.values()} | (set() if pixels is None else {len(pixels)})
     if len(lengths) > 1:
         raise InputError(f"{name} has columns with different numbers of values: {sorted(lengths)}.")
+    if pixels is None and is_hpmaps(name, header):
+        return hpmaps_maps(name, columns, header, options)
     if is_pixweight(columns, header):
         return pixweight_maps(name, pixels, columns, header, options)
     maps = healpix_maps(name, pixels, columns, header, options)
-    # SYSNet with one chain writes just this, and its "weight" is the inverse of one.
-    doubtful = {field for field, _ in fields} == {"hpix", "weight"} and "NSIDE" not in header
     return replace(maps, kind="unknown") if doubtful else maps
 
 
-def check_distinct(name: str, columns: Sequence[str]) -> None:
-    seen: set[str] = set()
-    for column in map(str.upper, columns):
-        if column in seen:
-            raise InputError(f"{name} has two columns named {column}, and letter case does not tell them apart.")
-        seen.add(column)
+def _take_pixels(name: str, fields: Chunk, header: Mapping[str, Any]) -> Index | None:
+    """Removes the pixel numbers from `fields`."""
+    if (column := pixel_column(list(fields), header)) is None:
+        return None
+    values = fields.pop(column)
+    if values.dtype.kind not in "iuf" or np.ma.is_masked(values) or np.any(values % 1 != 0):
+        raise InputError(f"{name}: the column {column} does not hold whole pixel numbers.")
+    for other in [field for field in fields if field.upper() in PIXEL_COLUMNS]:
+        if not np.array_equal(values, fields.pop(other)):
+            raise InputError(f"{name} has two different columns of pixel numbers. Keep one.")
+    return np.asarray(values).ravel().astype(np.int64)

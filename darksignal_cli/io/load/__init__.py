@@ -10,27 +10,30 @@ from typing import Any
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.errors import InputError
 from darksignal_cli.io.catalogue.objects import Catalogue
-from darksignal_cli.io.formats.fits import header_nside
-from darksignal_cli.io.layouts.healpix import check_working_nside
+from darksignal_cli.io.coverage import mask_column
+from darksignal_cli.io.layouts.healpix import check_working_nside, stated_nside
+from darksignal_cli.io.layouts.read import peek_header
 from darksignal_cli.io.load.assemble import assemble
 from darksignal_cli.io.load.catalogues import catalogue_maps
 from darksignal_cli.io.load.reader import Reader
-from darksignal_cli.io.load.templates import TemplateFiles
+from darksignal_cli.io.load.regions import region_columns
+from darksignal_cli.io.load.template_files import TemplateFiles
 from darksignal_cli.io.maps import Source
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.sources import expand, first_bytes
+from darksignal_cli.io.sources import expand, listed
 from darksignal_cli.io.world import is_world
 
 Sources = Source | Sequence[Source] | None
+MAINS = ("data", "weights")
 ROLES = ("weights", "mask", "corrected")
 
 
 def load(
-    data: Source | None = None,
+    data: Sources = None,
     templates: Sources = None,
     *,
     mask: Source | None = None,
-    weights: Source | None = None,
+    weights: Sources = None,
     corrected: Source | None = None,
     randoms: Sources = None,
     **options: Any,
@@ -38,21 +41,22 @@ def load(
     """Read paths or arrays onto their common footprint. `options` are the fields of `ReadOptions`.
 
     An array is a HEALPix vector or a 2-D image. Give several templates as a list, a dict by name, a folder or a glob.
-    The data and the weights may be catalogues.
+    The data and the weights may be catalogues, of which a list, a folder or a glob makes one sample.
     """
     first, *rest = _bins(ReadOptions(**options)).values()
     if rest:
         raise InputError("Only audit, controls and correct take several bins (in Python, load_bins). Give one.")
     sources = {"data": data, "weights": weights, "mask": mask, "corrected": corrected}
-    return _load(Reader(first), sources, templates, randoms)
+    return _load(Reader(first, [first]), sources, templates, randoms)
 
 
-def load_bins(data: Source | None = None, templates: Sources = None, **options: Any) -> dict[str, Inputs]:
+def load_bins(data: Sources = None, templates: Sources = None, **options: Any) -> dict[str, Inputs]:
     """As `load`, for each bin of `zbins` or `bin_columns`, by name. With neither, the one name is empty."""
     sources = {"data": data} | {role: options.pop(role, None) for role in ROLES}
     randoms = options.pop("randoms", None)
-    reader = Reader(ReadOptions(**options))
-    bins = _bins(reader.options)
+    settings = ReadOptions(**options)
+    bins = _bins(settings)
+    reader = Reader(settings, list(bins.values()))
     return {name: _load(replace(reader, options=each), sources, templates, randoms) for name, each in bins.items()}
 
 
@@ -67,25 +71,37 @@ def _bins(options: ReadOptions) -> dict[str, ReadOptions]:
     return by_redshift or {"": options}
 
 
-def _load(reader: Reader, sources: dict[str, Source | None], templates: Sources, randoms: Sources) -> Inputs:
-    catalogues = {
-        role: catalogue for role in ("data", "weights") if (catalogue := Catalogue.open(sources[role], reader.options))
+def _load(reader: Reader, given: dict[str, Sources], templates: Sources, randoms: Sources) -> Inputs:
+    catalogues = {role: found for role in MAINS if (found := Catalogue.open_all(given[role], reader.options))}
+    sources = {
+        role: _one_map(each, role) for role, each in given.items() if each is not None and role not in catalogues
     }
-    mains = [each for role in ("data", "weights") if (each := sources[role]) is not None]
-    if len(mains) == 1 and not catalogues:
+    if len(mains := [sources[role] for role in MAINS if role in sources]) == 1 and not catalogues:
         _check_nside_before_reading(mains[0], reader.options)
-    maps = {
-        role: reader.read(each, role) for role, each in sources.items() if each is not None and role not in catalogues
-    }
+    maps = {role: reader.read(each, role) for role, each in sources.items()}
     in_data = "data" in maps and not expand(templates) and is_world(maps["data"])
-    files = TemplateFiles(reader, expand(sources["data"] if in_data else templates))
+    files = TemplateFiles(reader, sources["data"] if in_data else templates)
+    if "mask" in maps:
+        files.take(maps["mask"], mask_column(maps["mask"]))
+    if Path(reader.options.regions or "").is_file():
+        labels = reader.read(str(reader.options.regions), "regions")
+        for column in region_columns(labels):
+            files.take(labels, column)
     return assemble(reader, catalogue_maps(reader, catalogues, randoms, maps, files) | maps, files)
 
 
+def _one_map(given: Any, role: str) -> Source:
+    """A list of numbers is a map, and a list of paths or a glob must come to one file."""
+    if not all(isinstance(each, str | PathLike) for each in listed(given)):
+        return given
+    if len(paths := expand(given)) != 1:
+        raise InputError(f"The {role} must be one map, and {len(paths)} files were given. Only catalogues are joined.")
+    return paths[0]
+
+
 def _check_nside_before_reading(source: Source, options: ReadOptions) -> None:
-    is_fits = isinstance(source, str | PathLike) and first_bytes(Path(source)).startswith(b"SIMPLE")
-    if is_fits and (nside := header_nside(Path(str(source)))):
+    if isinstance(source, Path) and (nside := stated_nside(str(source), peek_header(source))):
         try:
             check_working_nside(options.nside, nside)
         except InputError as error:
-            raise InputError(f"{source!s}: {error}") from None
+            raise InputError(f"{source}: {error}") from None

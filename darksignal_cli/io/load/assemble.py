@@ -11,16 +11,13 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import Coverage, coverage_columns, mask_coverage, native_coverage
+from darksignal_cli.io.frames import shared_frame
 from darksignal_cli.io.layouts.healpix import FRAME_NAMES, check_working_nside
 from darksignal_cli.io.load.data import DataMap, data_column, with_empty_pixels
 from darksignal_cli.io.load.reader import Reader
 from darksignal_cli.io.load.regions import region_members
-from darksignal_cli.io.load.templates import (
-    TemplateFiles,
-    TemplateStack,
-    check_data_is_no_template,
-    informative_templates,
-)
+from darksignal_cli.io.load.template_files import TemplateFiles
+from darksignal_cli.io.load.templates import TemplateStack, check_data_is_no_template, informative_templates
 from darksignal_cli.io.load.weights import WeightFile
 from darksignal_cli.io.maps import Grid, MapSet
 from darksignal_cli.io.options import ReadOptions
@@ -37,10 +34,11 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
     mask = mask_coverage(maps["mask"]) if "mask" in maps else None
     data_map, weight_file = _main_maps(maps.get("data"), maps.get("weights"), mask, templates, reader.options)
     mains: list[DataMap | WeightFile] = [each for each in (data_map, weight_file) if each]
-    anchor = mains[0].maps if mains else next(templates.maps())
+    anchor = mains[0].maps if mains else _leading_template(templates, check_compatible(list(maps.values())))
     others = [anchor, *maps.values()]
     frame = check_compatible(others)
-    finest = Coverage(anchor.geometry, mains[0].coverage if mains else native_coverage(anchor, mask, templates.maps()))
+    native = mains[0].coverage if mains else native_coverage(anchor, mask, templates.with_coverage())
+    finest = Coverage(anchor.geometry, native)
     geometry = _working_grid(anchor.geometry, [each.maps for each in mains], frame, reader.options)
 
     notes = [note for each in others for note in _file_notes(each, geometry)]
@@ -49,8 +47,10 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
         stack.add(template_maps, columns)
         notes += _file_notes(template_maps, geometry)
     if isinstance(geometry, Sphere):
-        geometry = replace(geometry, frame=stack.shared_frame(others))
-    regions = region_members(reader, geometry, anchor, chain(others, templates.maps()))
+        stated = shared_frame({each.name: each.frame for each in others} | stack.frames)
+        geometry = replace(geometry, frame=frame or stated)
+    labelled = chain(others, templates.with_column(reader.options.region_column))
+    regions = region_members(reader, geometry, anchor, labelled)
     reader.check_options_were_used()
     notes += [*templates.notes(), *(f"{each.maps.name}: read {each.description}." for each in mains)]
 
@@ -66,7 +66,7 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
     kept = _kept_pixels(conditions, len(stack.columns), names, notes)
     geometry = geometry.subset(kept)
 
-    columns = {name: values[kept] for name, values in stack.columns.items()}
+    columns = {name: stack.columns.pop(name)[kept] for name in list(stack.columns)}
     if reader.options.every_template:
         matrix, template_names, dropped = np.column_stack(list(columns.values())), tuple(columns), list[str]()
     else:
@@ -76,6 +76,7 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
         footprint,
         notes=tuple(dict.fromkeys([*notes, *dropped])),
         files=tuple(reader.files.values()),
+        template_records={name: stack.records[name] for name in template_names},
         read_options=reader.options.given(),
         regions={name: np.flatnonzero(members[kept]) for name, members in regions.items() if members[kept].any()},
     )
@@ -103,15 +104,23 @@ def _main_maps(
     if data:
         asked, option = (None, "`data_column`") if weights else (options.column, "`column`")
         column = data_column(data, options.data_column or asked, option, options.region_column)
-        templates.taken.setdefault(data.name, []).append(column)
+        templates.take(data, column)
         data = with_empty_pixels(data, column, mask) if options.missing == "empty" and not data.pixelised else data
-        coverage = native_coverage(data, mask, chain([weights] if weights else [], templates.maps()))
+        coverage = native_coverage(data, mask, [weights] if weights else [], templates.with_coverage())
         data_map = DataMap.read(data, column, coverage, options)
     if weights:
-        coverage = native_coverage(weights, mask, chain([data] if data else [], templates.maps()))
+        coverage = native_coverage(weights, mask, [data] if data else [], templates.with_coverage())
         weight_file = WeightFile.read(weights, options.column, options.kind, coverage)
-        templates.taken.setdefault(weights.name, []).append(weight_file.column)
+        templates.take(weights, weight_file.column)
     return data_map, weight_file
+
+
+def _leading_template(templates: TemplateFiles, frame: str | None) -> MapSet:
+    """With no data or weights, the coarsest template in the shared frame gives the pixels."""
+    grids = templates.grids()
+    frame = frame or shared_frame({name: stated for name, (_, stated) in grids.items()})
+    leading = min(grids, key=lambda name: (grids[name][1] not in (None, frame), grids[name][0]))
+    return next(maps for maps, _ in templates if maps.name == leading)
 
 
 def _working_grid(anchor: Grid, mains: list[MapSet], frame: str | None, options: ReadOptions) -> Grid:

@@ -10,11 +10,11 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import Coverage, coverage_columns
+from darksignal_cli.io.layouts.columns import DATA_COLUMNS
 from darksignal_cli.io.maps import Grid, MapSet, is_whole
 from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, resized
 
-DATA_COLUMNS = ("COUNTS", "CONTRAST")
 # A patch that should hold this many galaxies, and holds none, was not observed.
 GALAXIES_PER_PATCH = 100
 MAX_BLANK_SHARE = 0.01

@@ -1,5 +1,6 @@
 """Reading each file once, however many roles it has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
+from darksignal_cli.io.catalogue.objects import Catalogue
 from darksignal_cli.io.layouts.read import read_maps
 from darksignal_cli.io.maps import MapSet, Source
 from darksignal_cli.io.options import ReadOptions
@@ -19,6 +21,9 @@ REMEMBERED_VALUES = 30_000_000
 @dataclass
 class Reader:
     options: ReadOptions
+    bins: Sequence[ReadOptions]
+    """The options of every bin, of which `options` is the one being read."""
+    catalogues: set[Path] = field(default_factory=set)
     files: dict[Path, InputFile] = field(default_factory=dict)
     shared: dict[str, Any] = field(default_factory=dict)
     """Work that every redshift bin would repeat."""
@@ -43,8 +48,13 @@ class Reader:
         if path.resolve() not in self.files:
             self.files[path.resolve()] = record_file(path, role)
 
+    def record_catalogues(self, catalogues: Sequence[Catalogue], role: str) -> None:
+        for each in catalogues:
+            self.catalogues.add(each.rows.path.resolve())
+            self.record(each.rows.path, role)
+
     def check_options_were_used(self) -> None:
-        self.options.check_files_exist(list(self._coverages))
+        self.options.check_files_exist(list(self._coverages), [str(each.path) for each in self.files.values()])
         asked = self.options.coverage_column
         if asked and asked.upper() not in self._coverages.values():
             raise InputError(f"`coverage_column` names {asked}, which is in none of {', '.join(self._coverages)}.")

@@ -7,29 +7,29 @@ from pathlib import Path
 from darksignal_cli.errors import InputError
 from darksignal_cli.io.catalogue.maps import counts_map, weights_map
 from darksignal_cli.io.catalogue.objects import IMAGING_WEIGHTS, Catalogue
-from darksignal_cli.io.catalogue.pixelise import Binning
+from darksignal_cli.io.catalogue.pixelise import Binning, pixelise
+from darksignal_cli.io.layouts.columns import DATA_COLUMNS, KIND_BY_COLUMN, SIGNAL, TRACER
 from darksignal_cli.io.layouts.healpix import check_working_nside
-from darksignal_cli.io.layouts.pixweight import TRACER
 from darksignal_cli.io.layouts.read import read_maps
-from darksignal_cli.io.load.data import DATA_COLUMNS
-from darksignal_cli.io.load.templates import template_columns
-from darksignal_cli.io.load.weights import KIND_BY_COLUMN
+from darksignal_cli.io.load.template_files import template_columns
 from darksignal_cli.io.maps import MapSet
 from darksignal_cli.io.options import ReadOptions
+from darksignal_cli.io.sources import TABLE_SUFFIX, expand
 
 CATALOGUE_NSIDE = 128
 
 
 def read_single_file(path: Path, options: ReadOptions) -> MapSet:
-    catalogue = Catalogue.open(path, options)
-    if catalogue is None:
-        return read_maps(path, "template", options)
+    catalogues = Catalogue.open_all(path, options)
+    if not catalogues:
+        return read_maps(expand(path, TABLE_SUFFIX)[0], "template", options)
+    catalogue = catalogues[0]
     binning = Binning(check_working_nside(options.nside, options.nside or CATALOGUE_NSIDE), "C")
-    maps = counts_map(catalogue, binning, options, None, None)
+    maps = counts_map(catalogues, pixelise(catalogues, binning, [options])[0], options, None, None)
     columns, notes = {"COUNTS": maps.columns["COUNTS"]}, [f"Its columns are {', '.join(catalogue.rows.columns)}."]
     if options.column or catalogue.rows.columns.keys() & IMAGING_WEIGHTS:
         try:
-            columns |= weights_map(catalogue, binning, options, None, None, None).columns
+            columns |= weights_map(catalogues, binning, options, None, None, None).columns
         except InputError as error:
             notes.append(f"As weights it would be refused: {error}")
     return replace(maps, columns=columns, coverage=None, notes=(*notes, "As data it needs `randoms` or `mask`."))
@@ -49,7 +49,7 @@ def column_roles(maps: MapSet) -> dict[str, str]:
             kind = maps.kind or KIND_BY_COLUMN.get(name, "weight")
             return "weight or selection (`kind`)" if kind == "unknown" else kind
         if (label := templates.get(id(maps.columns[name]))) is None:
-            return "not used"
+            return "signal: a template only if named" if SIGNAL.fullmatch(name) else "not used"
         only = ", or whatever it is given as" if len(maps.columns) == 1 else ""
         return ("template" if label == name else f"template {label}") + only
 

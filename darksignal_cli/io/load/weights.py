@@ -10,14 +10,11 @@ from darksignal_cli.core.survey import Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.io.coverage import coverage_columns
+from darksignal_cli.io.layouts.columns import KIND_BY_COLUMN
 from darksignal_cli.io.maps import Grid, MapSet, Pixelised
 from darksignal_cli.io.regrid import Regrid
 from darksignal_cli.io.write.correction import weights_digest
 
-KIND_BY_COLUMN = {
-    **dict.fromkeys(["WEIGHT_SYS", "WEIGHT_SYSTOT", "WEIGHT", "WEIGHTS"], "weight"),
-    "SELECTION": "selection",
-}
 SIGN_BLOCKS = 64
 SIGN_SIGMAS = 5
 

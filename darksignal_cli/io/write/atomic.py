@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from darksignal_cli.errors import InputError
+from darksignal_cli.io.formats.parquet import PARQUET_SUFFIX
 
 FITS_NAME = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
 
 
 def check_fits_name(path: Path) -> None:
     """Refuse a name whose suffix promises another format."""
-    if path.suffix[1:2].isalpha() and not FITS_NAME.search(path.name):
+    if path.suffix[1:].isalnum() and path.suffix[1].isalpha() and not FITS_NAME.search(path.name):
         raise InputError(f"{path} would be a FITS file, so its name must end in .fits or .fits.gz.")
 
 
@@ -26,6 +27,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             linked = path.exists() and other.exists() and path.samefile(other)
             if linked or path.resolve() == other.resolve():
                 raise InputError(f"{path} is also {role}. Choose another name for the output.")
+            if PARQUET_SUFFIX.search(path.name) and other.resolve() in path.resolve().parents:
+                raise InputError(f"{path} would become part of {other}, which is {role}. Write it elsewhere.")
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a regular file. Give the output a file name.")
         if not (path.resolve().parent.is_dir() and os.access(path.resolve().parent, os.W_OK)):
@@ -41,9 +44,14 @@ def atomic_path(path: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".darksignal-") as folder:
             temporary = Path(folder) / ("partial" + re.sub(r"[^\w.]", "", path.suffix))
             yield temporary
+            if target.is_file():
+                # A network file system may report a full quota only now, while the old file can still be kept.
+                with temporary.open("rb+") as file:
+                    os.fsync(file.fileno())
             temporary.replace(target)
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
+        cause = error.strerror or str(error).partition("\n")[0]
+        raise InputError(f"{path} cannot be written: {cause}.") from error
 
 
 @contextmanager

@@ -1,31 +1,53 @@
 """Maps and tables of results as FITS files."""
 
+import errno
+import gzip
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import fitsio
+import numpy as np
 
+from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.geometry.sphere import Sphere
-from darksignal_cli.io.literal_paths import literal_path
-from darksignal_cli.io.write.atomic import atomic_path
+from darksignal_cli.io.formats.fits import literal_path
+from darksignal_cli.io.write.atomic import atomic_path, check_fits_name
 
 FORMAT_VERSION = 1
 
 
 @contextmanager
 def create_fits(path: Path) -> Iterator[Any]:
-    with literal_path(path) as name, fitsio.FITS(name, "rw") as file:
-        yield file
+    """A file to add extensions to, which appears whole at `path` if the block succeeds."""
+    check_fits_name(path)
+    with atomic_path(path) as temporary:
+        plain = temporary.with_name("unpacked.fits")
+        with literal_path(plain) as name:
+            with fitsio.FITS(name, "rw") as file:
+                yield file
+                extensions = len(file)
+            # fitsio says nothing if the last blocks fail as the file is closed.
+            with fitsio.FITS(name) as file:
+                if len(file) != extensions or file[-1].get_offsets()["data_end"] != plain.stat().st_size:
+                    raise OSError(errno.ENOSPC, "it was cut short, as by a full disk or quota")
+        if path.suffix.lower() == ".gz":
+            with plain.open("rb") as source, gzip.open(temporary, "wb", compresslevel=6) as packed:
+                shutil.copyfileobj(source, packed)
+        else:
+            plain.replace(temporary)
 
 
 def write_fits(path: Path, geometry: Geometry, columns: Mapping[str, Array], cards: Mapping[str, Any]) -> None:
     """A partial-sky HEALPix table, or one image per column."""
     cards = own_cards(cards)
-    with atomic_path(path) as temporary, create_fits(temporary) as file:
+    if bad := np.count_nonzero(~np.isfinite(columns.get("WEIGHT", 1.0))):
+        raise InputError(f"{path} was not written: the weight is infinite or undefined in {bad:,} pixels.")
+    with create_fits(path) as file:
         if isinstance(geometry, Flat):
             for name, values in columns.items():
                 file.write(

@@ -21,8 +21,7 @@ def check_table_name(path: Path) -> None:
 def write_rows(path: Path, chunks: Iterable[Chunk], cards: Mapping[str, Any]) -> None:
     """CSV has no place for the cards."""
     check_table_name(path)
-    with atomic_path(path) as temporary:
-        (_write_fits if path.suffix.lower() == ".fits" else _write_arrow)(temporary, chunks, own_cards(cards))
+    (_write_fits if path.suffix.lower() == ".fits" else _write_arrow)(path, chunks, own_cards(cards))
 
 
 def _write_fits(path: Path, chunks: Iterable[Chunk], cards: dict[str, Any]) -> None:
@@ -39,9 +38,9 @@ def _write_arrow(path: Path, chunks: Iterable[Chunk], cards: dict[str, Any]) -> 
     import pyarrow.parquet
 
     opener = pyarrow.csv.CSVWriter if path.suffix.lower() == ".csv" else pyarrow.parquet.ParquetWriter
-    with ExitStack() as stack:
+    with atomic_path(path) as temporary, ExitStack() as stack:
         writer = None
         for chunk in chunks:
             table = pyarrow.table(chunk, metadata={key: str(value) for key, value in cards.items()})
-            writer = writer or stack.enter_context(opener(path, table.schema))
+            writer = writer or stack.enter_context(opener(temporary, table.schema))
             writer.write_table(table)

@@ -1,13 +1,40 @@
-"""Reading a pickle of arrays and builtin containers, without letting it call anything.
+"""NumPy's .npy and .npz files. A pickle in one is read without letting it call anything.
 
 The pickle never reaches NumPy's own constructors: given an object type and a buffer, they follow raw pointers.
 """
 
 import math
 import pickle
+import zipfile
+import zlib
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+
+from darksignal_cli.errors import InputError
+from darksignal_cli.io.maps import check_map_count
+
+
+def read_numpy(path: Path) -> dict[str, Any]:
+    """The arrays by name, or the entries of a pickled dict. A lone array is named VALUE, and stays on disk."""
+    try:
+        if zipfile.is_zipfile(path):
+            with np.load(path, allow_pickle=False) as archive:
+                check_map_count(str(path), len(archive.files))
+                return {key: np.asarray(archive[key]) for key in archive.files}
+        with path.open("rb") as file:
+            old = np.lib.format.read_magic(file) == (1, 0)
+            dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)[2]
+            if dtype.hasobject:
+                return _unpickle_dict(file)
+        return {"VALUE": np.load(path, mmap_mode="r", allow_pickle=False)}
+    except InputError:
+        raise
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} was refused without being run: {error}.") from error
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is truncated, or is not a NumPy file of numbers ({error}).") from error
 
 
 class _Dtype:
@@ -55,7 +82,7 @@ class _Unpickler(pickle.Unpickler):
         return stand_in
 
 
-def unpickle_dict(file: IO[bytes]) -> dict[str, Any]:
+def _unpickle_dict(file: IO[bytes]) -> dict[str, Any]:
     """The dict that `numpy.save` wrapped in an object array. Anything else raises UnpicklingError."""
     try:
         content = _unwrapped(_Unpickler(file).load())
