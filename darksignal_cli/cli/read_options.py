@@ -125,6 +125,3 @@ def _by_file(option: str, settings: list[str]) -> dict[str, str]:
         if not all(setting.rpartition("=")):
             raise InputError(f"{flag(option)} takes FILE=VALUE, not {setting!r}.")
     return dict(setting.rpartition("=")[::2] for setting in settings)
-
-
-ReadOptions = InputOptions

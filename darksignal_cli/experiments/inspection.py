@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.results import NOT_IN_JSON, InputSummary, Provenance, Result
+from darksignal_cli.io.formats.rows import TABLE_SUFFIX
 from darksignal_cli.io.load.single_file import column_roles, read_single_file
 from darksignal_cli.io.maps import MapSet
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.sources import TABLE_SUFFIX, expand, record_file
+from darksignal_cli.io.sources import expand, record_file
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,10 @@ from typing import Any
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
 from darksignal_cli.io.formats.parquet import is_parquet_folder, parquet_files
+from darksignal_cli.io.formats.rows import BINARY_SUFFIXES, TABLE_SUFFIX
 from darksignal_cli.io.maps import Source
 
-_BINARY_TABLES = "fits?|fts|h5|hdf5?|parquet|parq|pq"
-MAP_SUFFIX = re.compile(rf"\.({_BINARY_TABLES}|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
-TABLE_SUFFIX = re.compile(rf"\.({_BINARY_TABLES}|e?csv|tsv|dat)(\.gz)?$", re.IGNORECASE)
+MAP_SUFFIX = re.compile(rf"\.({BINARY_SUFFIXES}|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
 UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 

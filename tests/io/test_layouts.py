@@ -344,7 +344,7 @@ def test_maps_past_the_nside_limits_are_refused_from_their_headers(small, tmp_pa
         ds.load(tmp_path / "big.fits", small.templates_path)
 
 
-@pytest.mark.parametrize("name", ["z[0.4].fits", "counts(1).fits", "counts.fits+1"])
+@pytest.mark.parametrize("name", ["z[0.4].fits", "counts(1).fits", "counts.fits+1", "$HOME.fits"])
 def test_file_names_are_not_instructions_to_cfitsio(small, weights, tmp_path, name):
     (folder := tmp_path / "run[1] (old)").mkdir()
     (folder / name).write_bytes(small.counts_path.read_bytes())

@@ -13,12 +13,12 @@ from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags
 from darksignal_cli.io.formats.detect import chosen, file_format, only, tables_in
-from darksignal_cli.io.formats.rows import Chunk, Rows, column_key
+from darksignal_cli.io.formats.rows import TABLE_SUFFIX, Chunk, Rows, column_key
 from darksignal_cli.io.layouts.healpix import is_healpix_length
 from darksignal_cli.io.layouts.tables import lists_pixels
 from darksignal_cli.io.maps import Source, is_whole
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.sources import TABLE_SUFFIX, expand, listed
+from darksignal_cli.io.sources import expand, listed
 
 POSITION_COLUMNS = (
     ("RA", "DEC"),

@@ -18,8 +18,8 @@ from darksignal_cli.io.formats import rows
 from darksignal_cli.io.formats.rows import Chunk, Rows
 from darksignal_cli.io.formats.values import as_float, without_nulls
 
-# CFITSIO reads brackets, parentheses, wildcards and a final +N in a path as instructions.
-SPECIAL_IN_PATH = re.compile(r"[\[\]()*?]|\+\d+$|\s$|://")
+# CFITSIO reads brackets, parentheses and a final +N in a path as instructions, and fitsio expands $NAME.
+SPECIAL_IN_PATH = re.compile(r"[\[\]()$]|\+\d+$|\s$|://")
 LONG_CARD = re.compile("[TB]ZERO|TNULL")
 # The TZERO that turns each stored integer type into its twin of the other signedness.
 SIGN_OFFSETS = {"B": -(2**7), "I": 2**15, "J": 2**31, "K": 2**63}

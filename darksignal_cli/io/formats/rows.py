@@ -16,6 +16,8 @@ Chunk = dict[str, NDArray[Any]]
 IsWanted = Callable[[Collection[str]], bool]
 """Whether a table with these upper-case column names is the one sought."""
 
+BINARY_SUFFIXES = "fits?|fts|h5|hdf5?|parquet|parq|pq"
+TABLE_SUFFIX = re.compile(rf"\.({BINARY_SUFFIXES}|e?csv|tsv|dat)(\.gz)?$", re.IGNORECASE)
 CHUNK_ROWS = 500_000
 CHUNK_BYTES = 1 << 25
 # astropy may store a column's mask as a second column, with this after its name.

@@ -11,8 +11,7 @@ from darksignal_cli.geometry.base import Array, Flags
 UNSEEN = -1.6375e30
 # What writers put in a missing pixel without saying so: NumPy's fill of a masked array, as 8, 16 and 32-bit integers
 # and as a float; UNSEEN cast to an integer; and the sentinels of survey pipelines.
-FILL_VALUES = (63, 16959, 999999, 1e20, -(2**15), -(2**31), -(2**63), -99, -999, -9999, 9999, 1e30, -1e30)
-FLOAT32_ROUNDING = 6e-8
+FILL_VALUES = (63, 16959, 999999, 1e20, -(2**15), -(2**31), -(2**63), -99, -999, -9999, 9999, 1e30, -1e30, UNSEEN)
 # Averaging UNSEEN with real values leaves numbers above HUGE beside numbers below ORDINARY.
 HUGE, ORDINARY = 1e25, 1e12
 
@@ -21,8 +20,10 @@ def as_float(values: ArrayLike, *sentinels: float | None) -> Array:
     """Native float64, with NaN for masked values, UNSEEN and `sentinels`."""
     floats: Array = np.ma.filled(np.ma.array(values, dtype=float, copy=True), np.nan)
     for sentinel in (UNSEEN, *sentinels):
-        if sentinel is not None:
-            floats[_equals(floats, sentinel, FLOAT32_ROUNDING)] = np.nan
+        if isinstance(sentinel, int | float):
+            # A cast through float32 changes a large sentinel's last digits.
+            cast = float(np.float32(sentinel)) if 1e15 < abs(sentinel) < 3.4e38 else sentinel
+            floats[(floats == sentinel) | (floats == cast)] = np.nan
     return floats
 
 
@@ -35,7 +36,7 @@ def undeclared_fill(values: Array) -> Flags | None:
             huge = finite & (np.abs(values) > ORDINARY)
             if len(np.unique(values[finite & ~huge])) > 2 and np.abs(values[huge]).min() > HUGE:
                 return huge
-        if any(_equals(extreme, fill, 1e-5) for fill in (*FILL_VALUES, UNSEEN)):
+        if any(abs(extreme - fill) <= 1e-5 * abs(fill) for fill in FILL_VALUES):
             others = valid[valid != extreme]
             if others.any() and np.abs(others - extreme).min() > max(np.ptp(others), abs(extreme) / 2):
                 return values == extreme
@@ -56,8 +57,3 @@ def without_nulls(values: NDArray[Any], width: int, null: int, zero: int, where:
             "and a number by the FITS standard. Save the column as floats, with NaN where it is missing."
         )
     return np.ma.array(values, mask=values == null + zero)
-
-
-def _equals(values: Any, sentinel: float, tolerance: float) -> Any:
-    """A cast between float32 and float64 changes a large sentinel's last digits."""
-    return np.abs(values - sentinel) <= tolerance * abs(sentinel) if abs(sentinel) > 1e15 else values == sentinel

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from darksignal_cli.core.inputs import Inputs
+from darksignal_cli.core.memory import check_memory
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags, Index
@@ -21,7 +22,7 @@ from darksignal_cli.io.load.templates import TemplateStack, check_data_is_no_tem
 from darksignal_cli.io.load.weights import WeightFile
 from darksignal_cli.io.maps import Grid, MapSet
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.regrid import Regrid, check_compatible, resized
+from darksignal_cli.io.regrid import Regrid, check_compatible, grid_nside, resized
 from darksignal_cli.io.world import NOISE_SCALE, is_world, stored_world
 
 MIN_PIXELS = 100
@@ -44,6 +45,7 @@ def assemble(reader: Reader, maps: dict[str, MapSet], templates: TemplateFiles) 
     notes = [note for each in others for note in _file_notes(each, geometry)]
     stack = TemplateStack(anchor, geometry, [finest, mask] if mask else [finest])
     for template_maps, columns in templates:
+        check_memory("reading", len(geometry.pixels), len(stack.columns) + len(columns), grid_nside(geometry) or None)
         stack.add(template_maps, columns)
         notes += _file_notes(template_maps, geometry)
     if isinstance(geometry, Sphere):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from darksignal_cli.core.memory import check_memory
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.catalogue.maps import counts_map, coverage_from, sample_name, weights_map
@@ -124,5 +125,7 @@ def _stated_footprint(name: str, binning: Binning, maps: dict[str, MapSet], temp
     if binning.mask and coverage is not binning.mask:
         # The mask vetoes objects at its own resolution, and so takes its share of each pixel's area.
         fraction = fraction * binning.mask.on(sphere)
+    pixels = int(np.count_nonzero(fraction) * (binning.nside / sphere.nside) ** 2)
+    check_memory("reading", pixels, 1, binning.nside)
     geometry = resized(replace(sphere.subset(fraction.nonzero()[0]), frame=binning.frame), binning.nside)
     return Coverage(geometry, Coverage(sphere, fraction).on(geometry))

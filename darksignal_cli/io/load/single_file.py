@@ -8,13 +8,14 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.io.catalogue.maps import counts_map, weights_map
 from darksignal_cli.io.catalogue.objects import IMAGING_WEIGHTS, Catalogue
 from darksignal_cli.io.catalogue.pixelise import Binning, pixelise
+from darksignal_cli.io.formats.rows import TABLE_SUFFIX
 from darksignal_cli.io.layouts.columns import DATA_COLUMNS, KIND_BY_COLUMN, SIGNAL, TRACER
 from darksignal_cli.io.layouts.healpix import check_working_nside
 from darksignal_cli.io.layouts.read import read_maps
 from darksignal_cli.io.load.template_files import template_columns
 from darksignal_cli.io.maps import MapSet
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.sources import TABLE_SUFFIX, expand
+from darksignal_cli.io.sources import expand
 
 CATALOGUE_NSIDE = 128
 

@@ -1,3 +1,0 @@
-"""Moved: import from the modules named here."""
-
-from darksignal_cli.io.formats.detect import open_rows as open_rows
