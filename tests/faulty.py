@@ -33,20 +33,33 @@ class FaultySurvey:
         return ds.load(counts, templates, **options)
 
 
-def faulty_survey(seed, *faults, nside=32, step=("G", 0, 0.12), dipole=0.0, tail=("offset", 0.04, 0.25)):
-    """`step` is a frame, a latitude and a size. `tail` is offset or patchy, its share of the sky and its size."""
+def faulty_survey(
+    seed,
+    *faults,
+    nside=32,
+    step=("G", 0, 0.12),
+    dipole=0.0,
+    tail=("patchy", 0.05, 0.2),
+    signal_sd=0.07,
+    source_slope=0.0,
+):
+    """`step` is a frame, a latitude and a size. `tail` is offset or patchy, its share of the sky and its size.
+
+    With a `source_slope`, the template that holds signal traces a systematic too.
+    """
     rng = np.random.default_rng(seed)
     x, y, z = hp.pix2vec(nside, np.arange(12 * nside**2))
     observed, density = np.abs(z) > 0.25, 400 * (32 / nside) ** 2
     ell = np.arange(3 * nside)
     structure = hp.smoothing(rng.standard_normal(len(z)), beam_window=(ell + 10.0) ** -0.65 * (ell > 0), iter=0)
     structure /= structure.std()
-    signal = np.expm1(0.07 * structure - 0.07**2 / 2)
+    signal = np.expm1(signal_sd * structure - signal_sd**2 / 2)
     templates = {name: smooth_sky(rng, nside) for name in ("DUST", "STARS", "DEPTH", "SOURCES")}
     slopes = rng.uniform(0.02, 0.05, 3) * rng.choice([-1, 1], 3)
     selection = np.exp(slopes @ [templates[name] for name in ("DUST", "STARS", "DEPTH")]) * (1 + dipole * z)
     spoilt = np.zeros(len(z), bool)
     if "signal" in faults:
+        selection *= np.exp(source_slope * templates["SOURCES"])
         templates["SOURCES"] += rng.uniform(0.12, 0.3) * structure + 0.3 * rng.standard_normal(len(z))
     if "step" in faults:
         frame, latitude, size = step
