@@ -144,8 +144,6 @@ def save(path, points):
 def bias(data, samples, mocks):
     """Each mock is saved, corrected as a user would, weighted object by object, and measured by Triumvirate."""
     sample, rng = Sample(samples / "cmass.fits"), np.random.default_rng(1)
-    mask = np.isin(np.arange(hp.nside2npix(64)), sample.pixels).astype(float)
-    hp.write_map(samples / "cmass_mask.fits", mask, nest=True, coord="C", column_names=["MASK"], overwrite=True)
     maps = {"templates": [data / "boss-cmass-south/templates.fits", samples / "templates256.fits"]}
     maps |= {"mask": samples / "cmass_mask.fits", "nside": NSIDE}
     inputs, boxes = ds.load(samples / "cmass.fits", **maps), Boxes(sample, 0.53)

@@ -23,6 +23,11 @@ def scatter(pixels, nside, rng):
     return hp.pix2ang(FINEST, pixels * children + rng.integers(children, size=len(pixels)), nest=True, lonlat=True)
 
 
+def write_mask(path, pixels):
+    mask = np.isin(np.arange(hp.nside2npix(64)), pixels)
+    hp.write_map(path, mask, nest=True, coord="C", column_names=["MASK"], dtype=np.float32, overwrite=True)
+
+
 def cmass(data, out, rng):
     """The real galaxies in the interior pixels of Nside 64, as no mask could be had, with 20 times as many randoms."""
     galaxies = fitsio.read(data / "boss-cmass-south/galaxies_z.fits")
@@ -31,6 +36,7 @@ def cmass(data, out, rng):
     interior = occupied[np.isin(hp.get_all_neighbours(64, occupied, nest=True), occupied).all(axis=0)]
     galaxies = galaxies[np.isin(pixels, interior)]
     ra, dec = scatter(rng.choice(interior, 20 * len(galaxies)), 64, rng)
+    write_mask(out / "cmass_mask.fits", interior)
     fitsio.write(out / "cmass.fits", galaxies, clobber=True)
     fitsio.write(
         out / "cmass_randoms.fits", {"RA": ra, "DEC": dec, "Z": rng.choice(galaxies["Z"], len(ra))}, clobber=True
@@ -51,8 +57,7 @@ def quasars(out, rng):
     ra, dec = scatter(rng.choice(pixels, QUASARS), 64, rng)
     redshifts = np.interp(rng.uniform(cumulative[0], cumulative[-1], QUASARS), cumulative, z)
     fitsio.write(out / "quasars.fits", {"RA": ra, "DEC": dec, "Z": redshifts}, clobber=True)
-    mask = np.isin(np.arange(hp.nside2npix(64)), pixels).astype(float)
-    hp.write_map(out / "quasars_mask.fits", mask, nest=True, coord="C", column_names=["MASK"], overwrite=True)
+    write_mask(out / "quasars_mask.fits", pixels)
 
 
 def templates(data, out):

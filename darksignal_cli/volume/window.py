@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.special import eval_legendre, roots_legendre, spherical_jn
 
 from darksignal_cli.geometry.base import Array
@@ -53,7 +52,7 @@ class Window:
             C_ℓℓ'(k) = 2 (2ℓ + 1)(2ℓ' + 1) (2π)³/V_k ⟨L_ℓ L_ℓ' ∫ d³x n̄⁴ w⁴ (P + 1/n̄)²⟩_μ / I²
 
         (Feldman, Kaiser & Peacock 1994), where V_k is the bin's volume. The window then shares each bin's variance with
-        its neighbours, by the spherical mean of the pair counts of n̄² w² (P + 1/n̄).
+        its neighbours and the other multipoles, by the pair counts of n̄² w² (P + 1/n̄).
         """
         clustering = power((self.edges[1:, None] + self.edges[:-1, None]) / 2, MU)
         legendre = np.array([(2 * ell + 1) * eval_legendre(ell, MU) for ell in self.ells])
@@ -62,12 +61,23 @@ class Window:
         for share, volume, mask in zip(self.shares, self.volumes, self._masks, strict=True):
             variance = sum(factor * volume.integral(n + 2, 4) * clustering**n for n, factor in enumerate((1, 2, 1)))
             by_bin = np.einsum("am,bm,im,m->iab", legendre, legendre, variance, MU_WEIGHTS) / volume.normalisation**2
-            root = np.einsum("iab,ij->aibj", np.linalg.cholesky(by_bin), np.eye(len(modes))).reshape(total.shape)
+            root = np.einsum("iab,ij->aibj", _square_roots(by_bin), np.eye(len(modes))).reshape(total.shape)
             density, weights = volume.density, volume.fkp_weights(volume.distances)
-            pairs = _pair_multipoles(volume, mask, density * weights**2 * (1 + density * clustering.mean()), self.s)[0]
-            coupling = [(each * self._shells * pairs / pairs[0]) @ each.T for each in self._bessels.values()]
-            total += share**2 * root @ block_diag(*coupling) @ root.T
+            noisy = density * weights**2 * (1 + density * clustering.mean())
+            total += share**2 * root @ self._coupling(_Pairs(volume, mask, noisy, self.s)) @ root.T
         return total
+
+    def _coupling(self, pairs: "_Pairs") -> Array:
+        """The covariance of sums over pairs with the kernels j_ℓ(ks) L_ℓ(ŝ·x̂), for white noise. x is either end."""
+        angular = {ell: sum(eval_legendre(ell, mu) for mu in pairs.cosines) / 2 for ell in self.ells}
+        radial = {ell: (-1) ** (ell // 2) * (2 * ell + 1) ** 0.5 * each for ell, each in self._bessels.items()}
+        shells = self._shells / pairs.count(1.0)[0]
+        return np.block(
+            [
+                [(radial[a] * shells * pairs.count(angular[a] * angular[b])) @ radial[b].T for b in self.ells]
+                for a in self.ells
+            ]
+        )
 
     def _bin_means(self, ell: int) -> Array:
         """j_ℓ(ks) averaged over the volume of each bin, with axes (bin, separation)."""
@@ -80,7 +90,9 @@ class Window:
         )
 
     def _matrix_of(self, volume: Volume, mask: Callable[[Array], Array], to_correlation: list[Array]) -> Array:
-        pairs = _pair_multipoles(volume, mask, volume.weighted_density(volume.distances), self.s) / volume.normalisation
+        found = _Pairs(volume, mask, volume.weighted_density(volume.distances), self.s)
+        counts = [(2 * ell + 1) * found.count(eval_legendre(ell, found.cosines[0])) for ell in range(0, 9, 2)]
+        pairs = np.array(counts) / volume.normalisation
         legendre = np.array([eval_legendre(ell, MU) for ell in range(0, 9, 2)])
         # (ℓ ℓ' L; 0 0 0)² is the mean of the product of the three Legendre polynomials.
         couplings = np.einsum("am,bm,cm,m,cs->abs", legendre, legendre[:3], legendre, MU_WEIGHTS / 2, pairs)
@@ -105,17 +117,31 @@ def _mask_correlation(volume: Volume) -> Callable[[Array], Array]:
     return lambda cosine: np.interp(cosine, cosines, table)
 
 
-def _pair_multipoles(volume: Volume, mask: Callable[[Array], Array], radial: Array, separations: Array) -> Array:
-    """Q_L(s) = (2L + 1) ∫ d³x ⟨W(x) W(x + s) L_L(ŝ·x̂)⟩ for W = a × radial, with axes (L = 0, 2, … 8; separation)."""
-    near, far = volume.distances[[0, -1]]
-    knots = separations[0] + (separations[-1] - separations[0]) * np.linspace(0, 1, 200) ** 2
-    (r, shells), (nodes, weights) = volume.radial_nodes(64), roots_legendre(48)
-    s, r = knots[:, None, None], r[:, None]
-    low, high = np.maximum(np.abs(r - s), near), np.minimum(r + s, far)
-    half = np.maximum(high - low, 0) / 2
-    other = low + half * (1 + nodes)
-    mu = np.clip((other**2 - r**2 - s**2) / (2 * r * s), -1, 1)
-    pairs = np.interp(r, volume.distances, radial) * np.interp(other, volume.distances, radial)
-    pairs = pairs * mask((r + s * mu) / other) * shells[:, None] * half * weights * other / (2 * r * s)
-    sums = [(2 * ell + 1) * np.sum(pairs * eval_legendre(ell, mu), axis=(1, 2)) for ell in range(0, 9, 2)]
-    return np.array([np.interp(separations, knots, each) for each in sums])
+class _Pairs:
+    """A quadrature over the pairs of W = a × `radial`, on axes (separation; distance of one end; of the other).
+
+    `cosines` are those between the separation and the line of sight of each end.
+    """
+
+    def __init__(self, volume: Volume, mask: Callable[[Array], Array], radial: Array, separations: Array) -> None:
+        near, far = volume.distances[[0, -1]]
+        self.separations = separations
+        self.knots = separations[0] + (separations[-1] - separations[0]) * np.linspace(0, 1, 200) ** 2
+        (r, shells), (nodes, weights) = volume.radial_nodes(64), roots_legendre(48)
+        s, r = self.knots[:, None, None], r[:, None]
+        low, high = np.maximum(np.abs(r - s), near), np.minimum(r + s, far)
+        half = np.maximum(high - low, 0) / 2
+        other = low + half * (1 + nodes)
+        mu = np.clip((other**2 - r**2 - s**2) / (2 * r * s), -1, 1)
+        self.cosines = mu, np.clip((r * mu + s) / other, -1, 1)
+        ends = np.interp(r, volume.distances, radial) * np.interp(other, volume.distances, radial)
+        self.weights = ends * mask((r + s * mu) / other) * shells[:, None] * half * weights * other / (2 * r * s)
+
+    def count(self, factor: Array | float) -> Array:
+        """∫ d³x ⟨W(x) W(x + s) × factor⟩ at each separation, where the mean is over its directions."""
+        return np.interp(self.separations, self.knots, np.sum(self.weights * factor, axis=(1, 2)))
+
+
+def _square_roots(matrices: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrices)
+    return vectors * values[:, None] ** 0.5 @ vectors.mT

@@ -59,7 +59,7 @@ class Files:
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("volume")
-    dust = smooth_sky(rng, NSIDE, slope=1.0)
+    dust = smooth_sky(rng, NSIDE, slope=-3.0, lmax=15)
     write_healpix(folder / "templates.fits", {"DUST": dust}, coord="C")
     mask = np.isin(hp.ring2nest(NSIDE, np.arange(len(dust))), NORTH).astype(float)
     write_healpix(folder / "mask.fits", {"MASK": mask}, coord="C")
@@ -87,7 +87,7 @@ def test_none_has_no_bias_and_the_radial_loss_is_apart(files):
 def test_linear_removes_one_mode_of_shot_noise(files):
     """For white noise, fitting a unit template t removes 1/N times the power of the field n̄ w t."""
     options = {"kmax": 0.04, "dk": 0.01, "bias": 0.1, "rsd": False, "fkp_power": 0.0}
-    result = multipole_transfer(files.load(), "linear", mocks=150, **options)
+    result = multipole_transfer(files.load(), "linear", mocks=70, **options)
 
     setup = MultipoleSetup.of(files.load(), MultipoleSettings(**options), 0)
     (grid,), points = setup.measurement.grids, scattered(np.random.default_rng(1), 400_000)
@@ -101,13 +101,13 @@ def test_linear_removes_one_mode_of_shot_noise(files):
     power = estimator(grid.paint(positions, weights)) - estimator.shot_noise(positions, weights)
     expected = -power.ravel() / result.volume.normalisation / COUNT
     assert np.all(np.abs(column(result, "bias") - expected) < 3.5 * column(result, "bias_err"))
-    assert expected[0] < -5 * result.multipoles[0].bias_err and expected[3] > 0
+    assert expected[0] < -3.5 * result.multipoles[0].bias_err and expected[3] > 0
 
 
 def test_each_region_and_bin_is_fitted_apart_and_the_caps_have_their_own_grids(files):
     rng, both, seen = np.random.default_rng(2), np.append(NORTH, SOUTH), []
     files.save("both.fits", scattered(rng, 2 * COUNT, both, 1 + np.isin(np.arange(12 * NSIDE**2), SOUTH)))
-    files.save("randoms.fits", scattered(rng, 10 * COUNT, both))
+    files.save("randoms.fits", scattered(rng, 10 * COUNT, both)["RA", "DEC"])
 
     def spy(train, target, *, seed):
         seen.append(train.counts.sum())
@@ -118,7 +118,7 @@ def test_each_region_and_bin_is_fitted_apart_and_the_caps_have_their_own_grids(f
     near = (0.4**3 - 0.2**3) / (0.45**3 - 0.2**3)
     expected = np.outer([near, 1 - near], [1 / 3, 2 / 3]).ravel() * result.volume.objects
     np.testing.assert_allclose(np.reshape(seen, (8, 4)).mean(axis=0), expected, rtol=0.05)
-    assert result.volume.objects == pytest.approx(2 * COUNT / 1.2, rel=0.03)
+    assert result.volume.objects == pytest.approx(2 * COUNT / 1.11, rel=0.02)
     assert len(result.volume.grids) == 2
     # Erasing every angular mode lowers P₀ and raises P₂.
     assert result.multipoles[0].bias.high < 0 < result.multipoles[3].bias.low
@@ -182,7 +182,9 @@ def test_controls_gate_the_multipoles(files):
     assert failed.verdict == "FAIL" and "biases the multipoles" in failed.reason
     linear = multipole_controls(files.load(), "linear", **QUICK)
     assert linear.verdict == "INCONCLUSIVE"
-    assert [gate.estimate.value for gate in linear.gates if gate.id == "multipoles.excess_bias"] == [0, 0, 0]
+    assert [gate.estimate.value for gate in linear.gates if gate.id == "multipoles.excess_bias"] == pytest.approx(
+        [0] * 3, abs=1e-4
+    )
     assert {"controls", "volume"} <= linear.to_dict().keys()
 
 

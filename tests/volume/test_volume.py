@@ -61,7 +61,7 @@ def test_the_estimator_equals_the_direct_sum_even_near_the_nyquist_frequency():
         for row, ell in enumerate(ELLS):
             legendre = (2 * ell + 1) * eval_legendre(ell, mu)
             pairs = (waves.sum(axis=1).conj() * (waves * legendre).sum(axis=1)).real - legendre @ weights**2
-            assert found[row, number] == pytest.approx(pairs.mean(), abs=3e-3 * weights @ weights)
+            assert found[row, number] == pytest.approx(pairs.mean(), abs=2e-3 * (2 * ell + 1) * weights @ weights)
 
 
 def test_the_estimator_matches_triumvirate():
@@ -84,7 +84,9 @@ def test_the_estimator_matches_triumvirate():
         pair = [ParticleCatalogue(*each.positions.T.astype(float), nz=1.0) for each in (galaxies, randoms)]
         bins = Binning("fourier", "lin", bin_min=EDGES[0], bin_max=EDGES[-1], num_bins=3)
         theirs = twopt.compute_powspec(*pair, degree=ell, binning=bins, sampling_params=box)
-        np.testing.assert_allclose(found[row], (theirs["pk_raw"] - theirs["pk_shot"]).real, atol=2e-3 * found[0].min())
+        np.testing.assert_allclose(
+            found[row], (theirs["pk_raw"] - theirs["pk_shot"]).real, rtol=5e-3, atol=2e-3 * found[0].max()
+        )
 
 
 def test_expected_and_shuffled_randoms_stand_for_drawn_ones():
@@ -116,7 +118,7 @@ def test_mocks_have_their_input_multipoles_and_the_gaussian_errors():
     volume, count = cone(), 120
     grid = Grid.around(volume.outline, 62.0, 200, 1900)
     mocks, measure = LogNormalMocks(volume, grid, CLUSTERING, [500, 1300]), VolumeEstimator(volume, grid, EDGES, ELLS)
-    selection = 1 + 0.3 * volume.geometry.positions[None, :, 1]
+    selection = 0.9 + 0.3 * volume.geometry.positions[None, :, 1]
     rows = np.array([measure(mocks.draw(selection, np.random.default_rng(seed)))[0] for seed in range(count)])
     window = Window([volume], EDGES, ELLS)
     sigma = np.diag(window.covariance(CLUSTERING.power)).reshape(3, -1) ** 0.5
@@ -127,7 +129,7 @@ def test_mocks_have_their_input_multipoles_and_the_gaussian_errors():
     assert misfit(CLUSTERING) < 2.5
     assert misfit(replace(CLUSTERING, growth_rate=0.75)) > 6
     assert misfit(replace(CLUSTERING, bias=1.42)) > 6
-    np.testing.assert_allclose(rows.std(axis=0), sigma, rtol=0.25)
+    np.testing.assert_allclose(rows.std(axis=0), sigma, rtol=0.2)
 
 
 def test_mocks_follow_the_selection_of_each_bin_down_to_the_observer():

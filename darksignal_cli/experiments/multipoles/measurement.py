@@ -21,7 +21,7 @@ GAP = 200.0
 # A box's side is at least 2π/Δk, so that each bin has modes in every direction. Small grids can afford more.
 PADDINGS = (4.0, 3.0, 2.0, 1.5, 1.0)
 SMALL_GRID = 600_000
-# The peak memory of one process, from benchmarks/multipoles.py.
+# The peak memory of one process, measured on grids of 0.5 to 4 million cells.
 BYTES_AT_REST = 4e8
 BYTES_PER_CELL = 190
 BYTES_PER_OBJECT = 150
