@@ -20,6 +20,9 @@ from darksignal_cli.grading.slopes import examine_slopes
 from darksignal_cli.statistics.dipole import Dipole, DipoleVector, has_dipole
 from darksignal_cli.statistics.outliers import Outliers
 
+# On less of the sky, a fitted dipole is only the local clustering.
+MIN_DIPOLE_SKY = 0.25
+
 
 @dataclass(frozen=True)
 class VettedPart:
@@ -33,7 +36,7 @@ class VettedPart:
     tails: tuple[Tail, ...]
     steps: tuple[Step, ...]
     dipole: DipoleVector | None
-    """Of the corrected map. None where blind."""
+    """Of the corrected map. None where blind, and on a small footprint."""
     cuts: tuple[Cut, ...]
     erased_by_masking: float
     faults: tuple[str, ...]
@@ -53,6 +56,7 @@ def vet_part(name: str, diagnosis: Diagnosis, by_tracer: Mapping[str, SignalTest
     if setup.blind:
         # A step that is not significant is clustering, and so is any step's error.
         steps = tuple(replace(step, error=nan) for step in steps if step.significant)
+    shows_dipole = has_dipole(footprint) and footprint.geometry.sky_fraction > MIN_DIPOLE_SKY and not setup.blind
     outliers = diagnosis.fitted.outliers
     return VettedPart(
         name,
@@ -63,7 +67,7 @@ def vet_part(name: str, diagnosis: Diagnosis, by_tracer: Mapping[str, SignalTest
         _hidden(outliers) if setup.blind else outliers,
         tuple(replace(tail, sigmas=nan) for tail in diagnosis.tails) if setup.blind else diagnosis.tails,
         steps,
-        Dipole(footprint).vector(given.contrast) if has_dipole(footprint) and not setup.blind else None,
+        Dipole(footprint).vector(given.contrast) if shows_dipole else None,
         diagnosis.cuts,
         diagnosis.outlier_threshold[1],
         tuple(diagnosis.faults()),
