@@ -36,8 +36,8 @@ def predict_keeping(
     """The corrector's prediction for the map without the modes, whose amplitudes a are fitted along with it.
 
     a solves ⟨Y, corrected(δ − a·Y)⟩ = 0: once the modes Y are taken out and the rest is corrected, none of them is
-    left. Each step takes linear regression's response for the corrector's, so for least squares the first is exact.
-    The prediction holds no a·Y, so the modes stay in the corrected map.
+    left. Each step takes linear regression's response for the corrector's, so for least squares the first is exact,
+    and Broyden's update mends it for others. The prediction holds no a·Y, so the modes stay in the corrected map.
     """
     modes, templates = _modes(survey.footprint, multipoles), survey.footprint.span
 
@@ -46,14 +46,19 @@ def predict_keeping(
 
     inverse = inverse_kept(modes, residual)
     amplitudes = inverse @ modes.coefficients(residual(survey.values))
+    step = before = np.zeros_like(amplitudes)
     for _ in range(MAX_FITS):
         rest = _without(survey, modes.basis @ amplitudes)
         prediction = predict(rest, rest.footprint)
         corrected = apply_prediction(rest, prediction).corrected
         left = modes.coefficients(corrected)
-        if left @ inverse @ left <= TOLERANCE**2 * modes.rank * modes.variance(corrected) / len(survey):
+        if abs(left @ inverse @ left) <= TOLERANCE**2 * modes.rank * modes.variance(corrected) / len(survey):
             break
-        amplitudes = amplitudes + inverse @ left
+        # A corrector that absorbs less than linear regression would make plain steps overshoot.
+        if (overshoot := step @ inverse @ (before - left)) > step @ step:
+            inverse = inverse + np.outer(step - inverse @ (before - left), step @ inverse) / overshoot
+        step, before = inverse @ left, left
+        amplitudes = amplitudes + step
     return prediction if target is survey.footprint else predict(rest, target)
 
 
