@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from darksignal_cli.core.advice import Advice, Command
-from darksignal_cli.experiments.impact.verdict import ParameterImpact
 from darksignal_cli.experiments.multipoles.controls import NAMES, SOURCE, MultipoleControls
 from darksignal_cli.experiments.multipoles.impact import SELECTIONS, MultipoleImpact
 from darksignal_cli.experiments.multipoles.transfer import MultipoleBias, MultipoleTransfer
 from darksignal_cli.experiments.multipoles.trials import NOT_TESTED, TARGET_ERROR
 from darksignal_cli.reports.controls import closing_notes
 from darksignal_cli.reports.document import Document, Figure, Notes, Table, interval, number
+from darksignal_cli.reports.impact import parameter_table
 from darksignal_cli.reports.measurements import input_notes
 from darksignal_cli.reports.methods import graded_paragraph, methods_paragraph
 from darksignal_cli.reports.plots import small_panels
@@ -76,15 +76,12 @@ def multipole_transfer_document(result: MultipoleTransfer, path: str) -> Documen
 
 
 def multipole_impact_document(result: MultipoleImpact) -> Document:
-    rows = [
-        (name, _shift(each), f"{each.sigma:.3g}", interval(each.bias_sigmas), _shift(result.radial[name]))
-        for name, each in result.parameters.items()
-    ]
     scales = f"{result.k_min:g} ≤ k < {result.k_max:g} h/Mpc"
-    caption = f"± is the 95% interval of {result.mocks} mocks, for {scales}. {RADIAL}"
+    weights = replace(parameter_table(result.parameters), caption=f"± is 1σ, from {result.mocks} mocks at {scales}.")
+    radial = replace(parameter_table(result.radial), title="Radial", caption=f"{RADIAL} It is not gated.")
     return Document(
         result.reason,
-        [Table("Parameters", ["", "Shift", "σ", "Shift / σ", "Radial shift"], rows, caption), *closing_notes(result)],
+        [weights, radial, *closing_notes(result)],
         result.verdict,
         SCOPE,
         methods=graded_paragraph(
@@ -155,7 +152,3 @@ def _bin(row: MultipoleBias) -> str:
 
 def _in_sigmas(value: float, error: float, sigma: float) -> str:
     return f"{number(value / sigma, 2)} ± {number(error / sigma, 2)}"
-
-
-def _shift(parameter: ParameterImpact) -> str:
-    return f"{parameter.bias.value:.3g} ± {(parameter.bias.high - parameter.bias.low) / 2:.2g}"

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.geometry.sphere import Sphere, healpix_base
@@ -61,11 +60,6 @@ class Galaxies:
         return type(self)(self.directions[index], self.redshifts[index], self.weights[index])
 
 
-def catalogues_of(inputs: Inputs, role: str, options: ReadOptions) -> list[Catalogue]:
-    opened = (Catalogue.open(file.path, options) for file in inputs.files if file.role == role)
-    return [catalogue for catalogue in opened if catalogue]
-
-
 def read_mock(path: Path, options: ReadOptions, frame: str | None) -> Galaxies:
     """A formula for the data's completeness applies to a mock only if the mock has its columns."""
     if (catalogue := Catalogue.open(path, options)) is None:
@@ -76,7 +70,9 @@ def read_mock(path: Path, options: ReadOptions, frame: str | None) -> Galaxies:
     return Galaxies.read([catalogue], options, frame)
 
 
-def check_randoms_cover(galaxies: Galaxies, geometry: Sphere, randoms: Sequence[Catalogue], column: str) -> None:
+def check_randoms_cover(
+    galaxies: Galaxies, geometry: Sphere, randoms: Sequence[Catalogue], options: ReadOptions
+) -> None:
     """In angle, and in redshift if they have any. A mask or the templates may also have cut the footprint."""
     if not randoms:
         return
@@ -92,15 +88,16 @@ def check_randoms_cover(galaxies: Galaxies, geometry: Sphere, randoms: Sequence[
                 f"The randoms ({names}) do not cover the catalogue: {share:.0%} of its objects are degrees away from "
                 "any. Give `randoms` for the whole sample, or cut the catalogue to them."
             )
-    if not all(column in catalogue.rows.columns for catalogue in randoms):
+    columns = [column for each in randoms if (column := each.redshift_column(options, are_randoms=True))]
+    if len(columns) < len(randoms):
         return
     needed, low, high = np.quantile(galaxies.redshifts, [MAX_STRANDED, 1 - MAX_STRANDED]), np.inf, -np.inf
-    for catalogue in randoms:
+    for catalogue, column in zip(randoms, columns, strict=True):
         for *_, chunk in catalogue.chunks([column]):
             low, high = np.fmin.reduce(chunk[column], initial=low), np.fmax.reduce(chunk[column], initial=high)
             if low <= needed[0] and high >= needed[1]:
                 return
-    # A column that is constant or blank holds no redshifts.
+    # A constant column holds no redshifts.
     if low < high:
         raise InputError(
             f"The randoms ({names}) do not cover the catalogue: their {column} is from {low:.3g} to {high:.3g}, and "

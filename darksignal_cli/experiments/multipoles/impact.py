@@ -147,6 +147,9 @@ def multipole_impact(
         clean = gated(run_trials(setup, [method], runner, len(trials), shortfall, shuffled=False))
         found = _with_selection_error(found, clean)
     gates = parameter_gates(found, max_bias, debiased)
+    verdict, reason = verdict_of(method.label, gates)
+    if verdict is Verdict.PASS and contamination == "fitted" and (problem := setup.unlike_data(blind)):
+        verdict, reason = Verdict.INCONCLUSIVE, problem
     volume = setup.summary(blind)
     options = {"parameters": parameters, "max_bias": max_bias, "fnl_p": fnl_p, "debiased": debiased, "blind": blind}
     radial = gated(trials, 2)
@@ -156,7 +159,8 @@ def multipole_impact(
         )
     return MultipoleImpact(
         *setup.record(method=method.describe(), mocks=mocks, contamination=contamination, **options),
-        *verdict_of(method.label, gates),
+        verdict,
+        reason,
         (f"{method.label} on {len(trials)} mocks, for {edges[0]:g} ≤ k < {edges[-1]:g} h/Mpc",),
         NOT_TESTED,
         (volume.sentence(), SELECTIONS[contamination], f"The true f_NL is 0, p is {fnl_p:g}, and errors are Gaussian."),

@@ -1,6 +1,5 @@
 """The grids on which a survey's multipoles are measured, and the memory that they take."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from darksignal_cli.core.memory import available_memory
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.volume.fields import VolumeEstimator
@@ -25,7 +25,6 @@ SMALL_GRID = 600_000
 BYTES_AT_REST = 4e8
 BYTES_PER_CELL = 190
 BYTES_PER_OBJECT = 150
-USABLE_MEMORY = 0.8
 
 
 class FieldsOnly:
@@ -60,10 +59,10 @@ class Measurement(FieldsOnly):
             if sum(grid.size for grid in grids) * scale <= SMALL_GRID:
                 break
         measurement = cls(volumes, grids, edges, ells)
-        if measurement.processes_that_fit < 1:
+        if measurement.bytes > (free := available_memory()):
             raise InputError(
                 f"A grid of {measurement.shapes} cells of {cell:.3g} Mpc/h is too large: it needs about "
-                f"{measurement.bytes / 1e9:,.0f} GB, and this machine has {_memory() / 1e9:,.0f}. "
+                f"{measurement.bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. "
                 "Lower `kmax`, raise `cell` or `dk`, or take fewer redshifts with `zbins`."
             )
         return measurement
@@ -76,10 +75,6 @@ class Measurement(FieldsOnly):
     def bytes(self) -> float:
         objects = sum(volume.integral(1, 0) for volume in self.volumes)
         return BYTES_AT_REST + BYTES_PER_CELL * sum(grid.size for grid in self.grids) + BYTES_PER_OBJECT * objects
-
-    @property
-    def processes_that_fit(self) -> int:
-        return int(USABLE_MEMORY * _memory() / self.bytes)
 
     @cached_property
     def window(self) -> Window:
@@ -104,7 +99,3 @@ def _coarsest_cell(volume: Volume, kmax: float) -> float:
     share = np.cumsum((volume.weighted_density(volume.distances) * volume.distances) ** 2)
     near = np.interp(0.1 * share[-1], share, volume.distances)
     return float(np.pi / max(kmax / PASSBAND, kmax + 8 / near))
-
-
-def _memory() -> float:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -15,13 +15,15 @@ from darksignal_cli.core.inputs import InputFile, Inputs
 from darksignal_cli.core.results import InputSummary, Provenance
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import one_thread
-from darksignal_cli.experiments.multipoles.galaxies import Galaxies, catalogues_of, check_randoms_cover, read_mock
+from darksignal_cli.experiments.multipoles.galaxies import Galaxies, check_randoms_cover, read_mock
 from darksignal_cli.experiments.multipoles.measurement import Measurement
 from darksignal_cli.experiments.multipoles.settings import RANGES, MultipoleSettings
 from darksignal_cli.experiments.multipoles.survey import SpectroscopicSurvey
+from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.regions import split
 from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.io.catalogue.objects import Catalogue
 from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.sources import record_file
 from darksignal_cli.methods.method import Method
@@ -87,13 +89,13 @@ class MultipoleSetup:
             raise InputError(NEEDS_CATALOGUE)
         loaded = [each for each in bins if each]
         reading = _reading(loaded)
-        if not (catalogues := catalogues_of(loaded[0], "data", reading)):
+        if not (catalogues := Catalogue.reopen(loaded[0].files, "data", loaded[0].read_options)):
             raise InputError(NEEDS_CATALOGUE)
         frame = loaded[0].footprint.geometry.describe()["frame"]
         galaxies = Galaxies.read(catalogues, reading, frame)
         survey = SpectroscopicSurvey.of(loaded, galaxies, reading.zbins, settings.cosmology, settings.fkp_power)
-        randoms = catalogues_of(loaded[0], "randoms", reading)
-        check_randoms_cover(galaxies, survey.geometry, randoms, reading.z_column.upper())
+        randoms = Catalogue.reopen(loaded[0].files, "randoms", loaded[0].read_options)
+        check_randoms_cover(galaxies, survey.geometry, randoms, reading)
         if files := tuple(record_file(Path(path), "mock") for path in own_mocks):
             survey = survey.like((str(file.path), read_mock(file.path, reading, frame)) for file in files)
             galaxies = read_mock(files[0].path, reading, frame)
@@ -136,6 +138,14 @@ class MultipoleSetup:
             )
 
         return self.survey.maps((part, of_part(part)) for part in self.parts)
+
+    def unlike_data(self, blind: bool) -> str | None:
+        """Why no log-normal mock can stand for the corrected maps, if none can."""
+        for part in self.parts:
+            found = SurveySetup.of(part, None, self.seed, blind).resemblance(gate_bands(part.footprint.geometry))
+            if found and found.problem:
+                return found.problem
+        return None
 
     def summary(self, blind: bool = False) -> VolumeSummary:
         survey, grids, fitted = self.survey, self.measurement.grids, self.settings.bias is None

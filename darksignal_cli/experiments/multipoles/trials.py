@@ -1,7 +1,7 @@
 """Paired mocks: each is measured with perfect weights, and again with those that a method fits to it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.core.seeds import child_seed, stream
 from darksignal_cli.errors import InputError
-from darksignal_cli.execution.cluster import Cluster
 from darksignal_cli.execution.runner import Runner
 from darksignal_cli.experiments.multipoles.galaxies import read_mock
 from darksignal_cli.experiments.multipoles.measurement import FieldsOnly, Measurement
@@ -97,10 +96,6 @@ def run_trials(
     plan = TrialPlan(
         setup.survey, setup.measurement, setup.clustering, selection, methods, shuffled, setup.reading, setup.seed
     )
-    # This process may hold a set of grids too.
-    room = max(setup.measurement.processes_that_fit - 1, 1)
-    if runner.processes > room and not isinstance(runner.workers, Cluster):
-        runner = replace(runner, jobs=room)
     pool = runner.share(plan, methods[0].name)
     if setup.own_mocks:
         return Trials(np.array(pool.map(_own_trial, list(enumerate(setup.own_mocks)), "Your mocks")))
