@@ -20,7 +20,8 @@ WORDS = {
     ERASED: "the signal lost beyond linear regression",
     ADDED: "the false power added beyond linear regression",
 }
-# The chance that a test wrongly gives a FAIL. It is shared among the bands, and among regions and bins.
+# The chance that a test wrongly gives a FAIL. It is shared among the three trend tests, or among the bands, and
+# then among regions and bins.
 FAIL_ERROR = 0.01
 
 
@@ -91,7 +92,7 @@ def examine_data(
         all_templates_supplied,
     )
     p_values = {LEFT: left, OWN_TREND: tested.p_own_trend, FLATTENED: flattened}
-    rows, gates = [], [_p_gate(quantity, p_value, fail_error) for quantity, p_value in p_values.items()]
+    rows, gates = [], [_p_gate(quantity, p_value, fail_error / len(p_values)) for quantity, p_value in p_values.items()]
     for i, (band, added) in enumerate(zip(null.bands, tested.added_power, strict=True)):
         lost, error = tested.erased[i], tested.erased_error[i]
         rows.append(BandEstimate(band, _interval(linear_transfer[i] - lost, error), _interval(lost, error), added))
