@@ -13,6 +13,8 @@ from .experiments.crossfit import crossfit
 from .experiments.decompose import decompose
 from .experiments.example import write_example
 from .experiments.export import export_mocks, grade_export
+from .experiments.impact.measure import impact
+from .experiments.impact.reading import load_theory
 from .experiments.inject import inject
 from .experiments.inspection import inspect_file
 from .experiments.multipoles.controls import multipole_controls
@@ -22,6 +24,7 @@ from .experiments.object_weights import write_object_weights
 from .experiments.saved_model import SavedModel, evaluate
 from .experiments.simulate import simulate
 from .experiments.transfer.measure import transfer
+from .experiments.transfer.selection import selection_uncertainty
 from .experiments.vet.survey import vet
 from .grading.audit.verdict import audit
 from .grading.controls.verdict import controls
@@ -38,15 +41,19 @@ from .paper.case_study.compare import case_study
 from .paper.case_study.desi import load_desi
 from .paper.ensemble import ensemble
 from .paper.study.run import study
+from .theory.angular import Galaxies, Theory
+from .theory.cosmology import Cosmology
 
 __all__ = [
     "Advice",
     "Assumptions",
     "Corrector",
     "CorrectorError",
+    "Cosmology",
     "Estimate",
     "FlatWorld",
     "Footprint",
+    "Galaxies",
     "Gates",
     "InputError",
     "Inputs",
@@ -55,6 +62,7 @@ __all__ = [
     "SavedModel",
     "Spectrum",
     "Survey",
+    "Theory",
     "Tracer",
     "Verdict",
     "World",
@@ -71,17 +79,20 @@ __all__ = [
     "export_mocks",
     "grade_export",
     "grade_parts",
+    "impact",
     "inject",
     "inspect_file",
     "list_methods",
     "load",
     "load_bins",
     "load_desi",
+    "load_theory",
     "load_tracer",
     "multipole_controls",
     "multipole_impact",
     "multipole_transfer",
     "read_spectrum",
+    "selection_uncertainty",
     "simulate",
     "study",
     "transfer",

@@ -41,10 +41,11 @@ class GradingOptions:
 
     @property
     def cuts_scales(self) -> bool:
-        return self.lmin is not None or self.lmax is not None
+        return self.lmin not in (None, 1) or self.lmax is not None
 
     def bands(self, geometry: Geometry) -> tuple[Band, ...]:
-        return gate_bands(geometry, self.lmin, self.lmax)
+        """On the sphere, ℓ = 1 is in no band: `lmin=1` adds the dipole's own gates."""
+        return gate_bands(geometry, None if self.lmin == 1 else self.lmin, self.lmax)
 
     def describe(self) -> dict[str, Any]:
         """For the provenance."""

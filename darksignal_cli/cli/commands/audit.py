@@ -10,6 +10,7 @@ from darksignal_cli.cli.method_options import GateOptions, MethodOptions
 from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
+from darksignal_cli.cli.theory_options import SelectionOut
 from darksignal_cli.cli.tracer_options import AuditTracerOptions
 from darksignal_cli.cli.world_options import SkyOptions, choose_source
 from darksignal_cli.errors import InputError
@@ -30,6 +31,7 @@ def audit(
             help="Declare an unaltered least-squares fit to this sample, with every candidate template supplied.",
         ),
     ] = False,
+    out_selection: SelectionOut = None,
     read: InputOptions,
     tracing: AuditTracerOptions,
     parts: PartOptions,
@@ -43,7 +45,9 @@ def audit(
     """Grade fixed weights on the evidence given: templates, data, a tracer and the method."""
     from darksignal_cli.reports.audit import audit_document
 
-    with session(run, reporting=reporting) as running:
+    if out_selection and (data is None or blind):
+        raise InputError("--out-selection needs --data, and shows their clustering, so it takes no --blind.")
+    with session(run, [out_selection], reporting) as running:
         chosen = method.build_if_named()
         tracer, read = tracing.load(read)
         samples = parts.load(read, data, weights=weights, kind=kind, data_column=data_column)
@@ -63,4 +67,6 @@ def audit(
             seed=run.seed,
             runner=running.runner,
         )
+        if out_selection:
+            ds.selection_uncertainty(samples.bins, seed=run.seed).write(out_selection)
         running.finish(result.to_dict(), samples.document(result, audit_document))

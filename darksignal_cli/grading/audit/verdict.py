@@ -27,6 +27,7 @@ from darksignal_cli.grading.audit.weights_tier import Risk, WeightEvidence, exam
 from darksignal_cli.grading.band_verdicts import BandVerdict, band_verdicts
 from darksignal_cli.grading.controls.verdict import Controls, Graded, grade_method
 from darksignal_cli.grading.diagnosis.view import SkyView
+from darksignal_cli.grading.dipole_gates import with_weights_dipole
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.grading.options import DEFAULT_MOCKS, GradingOptions
 from darksignal_cli.grading.resemblance import Resemblance
@@ -302,6 +303,8 @@ def audit(
         outliers=setup.outliers,
         resemblance=auditor.resemblance,
     )
+    if not weight_map.invalid:
+        result = with_weights_dipole(result, setup, weight_map.values, options, declared)
     if not advise:
         return result
     same: dict[str, Any] = {

@@ -11,6 +11,7 @@ from darksignal_cli.grading.band_verdicts import BandVerdict, band_verdicts
 from darksignal_cli.grading.controls.figures import FORCED_LOSS, LEFTOVER, ControlFigures
 from darksignal_cli.grading.controls.sequential import FIRST_LOOK, Evidence, gather_evidence, is_broken
 from darksignal_cli.grading.controls.trials import ControlsPlan
+from darksignal_cli.grading.dipole_gates import with_method_dipole
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.grading.options import DEFAULT_MOCKS, GradingOptions
 from darksignal_cli.grading.resemblance import Resemblance
@@ -79,7 +80,7 @@ def grade_method(setup: SurveySetup, method: Method, options: GradingOptions, th
     limits, geometry = options.limits, setup.footprint.geometry
     if method.traits.oracle:
         raise InputError(f"{method.name!r} is an oracle: it sees the truth, so it gets no verdict.")
-    if limits.paper and (options.cuts_scales or options.debiased):
+    if limits.paper and (options.lmax or options.lmin or options.debiased):
         raise InputError("The paper's gates average over every scale, so they take no `lmin`, `lmax` or `debiased`.")
     bands = options.bands(geometry)
     resemblance = setup.resemblance(bands)
@@ -90,7 +91,7 @@ def grade_method(setup: SurveySetup, method: Method, options: GradingOptions, th
         verdict, reason = Verdict.INCONCLUSIVE, resemblance.problem
     gates = (*evidence.gates, *(resemblance.gates if resemblance else ()))
     scales = f"{bands[0].low} ≤ {geometry.scale_name} < {bands[-1].high}"
-    return Controls(
+    result = Controls(
         *setup.record(method=method.describe(), **options.describe(), blind=setup.blind),
         verdict,
         reason,
@@ -106,6 +107,7 @@ def grade_method(setup: SurveySetup, method: Method, options: GradingOptions, th
         outliers=setup.outliers,
         resemblance=resemblance,
     )
+    return with_method_dipole(result, setup, method, options)
 
 
 def sky_sentence(sky: SkySummary) -> str:
