@@ -49,6 +49,8 @@ class Estimate:
     """The log evidence that each kept term adds to the others."""
     general_gains: dict[str, float] = field(default_factory=dict)
     """The log evidence of the "network" and the "polynomial", each alone."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """Their shares of the average."""
     blend_gains: dict[int, float] = field(default_factory=dict)
     term_freedom: float = 0.0
     general_freedom: float = 0.0

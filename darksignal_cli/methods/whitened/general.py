@@ -78,7 +78,9 @@ def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Riv
             bends = replace(general, terms=dict(zip(tails, mean[:, None], strict=True)))
             rival = replace(bare, bends=bends, general_freedom=freedom, term_freedom=len(tails))
             gains = {general.general[0].kind: log_evidence}
-            found.append(Rival(replace(rival, general_gains=gains), log_evidence - evidence))
+            found.append(
+                Rival(replace(rival, general_gains=gains, shares=dict.fromkeys(gains, 1.0)), log_evidence - evidence)
+            )
 
     weights = relevance(problem, estimate)
     inputs = most_relevant(weights)
@@ -120,7 +122,8 @@ def averaged(problem: Problem, best: Estimate, others: list[Estimate]) -> Estima
     freedom = float(shares @ [each.general_freedom for each in every])
     general_gains = {kind: gain for each in every for kind, gain in each.general_gains.items()}
     mixed = replace(best, bends=Bends(terms, network, polynomial), variances=variances, gains=gains)
-    return replace(mixed, general_gains=general_gains, general_freedom=freedom)
+    by_kind = {kind: float(share) for share, each in zip(shares, every, strict=True) for kind in each.shares}
+    return replace(mixed, general_gains=general_gains, shares=by_kind, general_freedom=freedom)
 
 
 def _search_cost(estimate: Estimate) -> float:

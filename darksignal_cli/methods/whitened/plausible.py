@@ -38,6 +38,10 @@ CANDIDATE_COLUMNS = 160
 POLYNOMIAL_COLUMNS = 80
 # The prior precision of a blend's weights about their fit. They lie between 0 and 1.
 BLEND_PRECISION = 25.0
+# Where the model is only an approximation to the truth, its likelihood is too sharp, and is raised to the power
+# 1 / (1 + these). They are set on mocks so that the true leftover power is a typical draw's: for the polynomial's and
+# the network's shares of the fit, and for a bend in a noisy template.
+DOUBTS = {"polynomial": 1.3, "network": 0.3, "noise": 1.4}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,7 @@ class Plausible:
         gram = gram[np.ix_(order, order)] * np.outer(spread, spread)
         bent = bool(general.general or any(term.kind != "tail" for term in estimate.variances))
         odds = [*(_odds(term, estimate) for term in terms), ODDS_ONCE_BENT if bent else TERMS_PER_KIND]
+        gram /= 1 + _doubt(estimate)
         sweeps = gibbs(marginalised(gram, fixed), [*(t.width for t in terms), len(chosen)], odds, problem.variance, rng)
         stop = WARM_UP_SWEEPS + count * SWEEPS_PER_DRAW
         switched = np.array(list(islice(sweeps, WARM_UP_SWEEPS, stop, SWEEPS_PER_DRAW))).T
@@ -148,6 +153,14 @@ def _what_is_left(
     polynomial = fit_polynomial(polynomial, marginalised(gram[np.ix_(order, order)], kept), variance)[0]
     chosen = np.sort(np.argsort(polynomial.precisions)[:POLYNOMIAL_COLUMNS])
     return polynomial.only(chosen), chosen
+
+
+def _doubt(estimate: Estimate) -> float:
+    smoothed, bent = estimate.smoothed, estimate.bends.features
+    if len(smoothed.direction) in bent:
+        bent |= set(np.flatnonzero(smoothed.direction).tolist())
+    general = sum(DOUBTS[kind] * share for kind, share in estimate.shares.items())
+    return max(general, DOUBTS["noise"] * bool(bent & smoothed.blends.keys()))
 
 
 def _odds(term: Term, estimate: Estimate) -> float:
