@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import log_ndtr
 
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.execution.runner import one_thread
@@ -31,8 +31,10 @@ class TemplateSlopes:
     suspect: bool
     p_value: float
     """That noise alone would change its slope so much. It is NaN for a template too little followed to be tested."""
+    signal_share: float
+    """If the change is signal, the template holds this many times it, in its own unit."""
     implied_erasure: float
-    """If the change is signal, the share of it that the template's slope takes away, or adds if negative."""
+    """The share of that signal which the template's slope takes away, or adds if negative."""
     noise: float
     """The s.d. of its white floor, over its own."""
     slopes: Array
@@ -75,30 +77,37 @@ def examine_slopes(survey: Survey, tests: int = 1) -> SlopeEvidence:
         noise = template_noise(survey.footprint)
         equations = NormalEquations.of(survey, bands, spectrum.at(geometry.mode_scales)).with_needed_curves()
         limit = SUSPECT_ERROR / (tests * len(equations.tested))
-        suspect, p_values, erasures = np.zeros(len(names), bool), *np.full((2, len(names)), np.nan)
-        found = _search(ScaleFit.of(equations, noise**2 * geometry.pixel_area), limit)
-        suspect[equations.tested], p_values[equations.tested], erasures[equations.tested] = found
-    figures = suspect.tolist(), p_values.tolist(), erasures.tolist(), noise.tolist(), equations.slopes, equations.errors
-    return SlopeEvidence(bands, tuple(map(TemplateSlopes, names, *figures)), limit)
+        suspect, p_values, shares, slopes = np.zeros(len(names), bool), *np.full((3, len(names)), np.nan)
+        fit, tested = ScaleFit.of(equations, noise**2 * geometry.pixel_area), equations.tested
+        slopes[tested] = equations.largest_slopes
+        suspect[tested], p_values[tested], shares[tested] = _search(fit, slopes[tested], limit)
+    figures = (
+        each.tolist() for each in (suspect, p_values, shares * survey.templates.std(axis=0), shares * slopes, noise)
+    )
+    return SlopeEvidence(bands, tuple(map(TemplateSlopes, names, *figures, equations.slopes, equations.errors)), limit)
 
 
-def _search(fit: ScaleFit, limit: float) -> tuple[Array, Array, Array]:
-    """For each template: whether it is a suspect, its p-value, and its implied erasure β·γ."""
-    count = len(fit.steady_slopes)
-    suspect, (p_values, erasures) = np.zeros(count, bool), np.zeros((2, count))
+def _search(fit: ScaleFit, slopes: Array, limit: float) -> tuple[Array, Array, Array]:
+    """For each template: whether it is a suspect, its p-value, and γ. Its implied erasure is β·γ."""
+    count = len(slopes)
+    (suspect, settled), (p_values, shares) = np.zeros((2, count), bool), np.zeros((2, count))
     holding: list[tuple[int, int]] = []
-    while len(rest := np.flatnonzero(~suspect)):
+    while len(rest := np.flatnonzero(~settled)):
         # Axes (reach, template).
         fits = [[fit.best([*holding, (reach, int(j))]) for j in rest] for reach in range(fit.reaches)]
         gains = np.maximum(fit.best(holding)[0] - np.array([[chi2 for chi2, _ in row] for row in fits]), 0)
-        implied = np.array([[gammas[-1] for _, gammas in row] for row in fits]) * fit.steady_slopes[rest]
-        chances = np.minimum(chdtrc(1, gains) / np.r_[1, [COARSE_SHARE] * (fit.reaches - 1)][:, None], 1)
-        flagged = (chances < limit) & (np.abs(implied) > MAX_ERASURE)
-        shown = np.argmin(chances - flagged, axis=0), np.arange(len(rest))
-        p_values[rest], erasures[rest] = chances[shown], implied[shown]
-        if not flagged.any():
+        held = np.array([[gammas[-1] for _, gammas in row] for row in fits])
+        # In logarithms, since a plain case is far past what a float can hold.
+        chances = np.log(2) + log_ndtr(-np.sqrt(gains))
+        chances[1:] -= np.log(COARSE_SHARE)
+        reaches = chances.argmin(axis=0)
+        gain, chance, shares[rest] = (each[reaches, np.arange(len(rest))] for each in (gains, chances, held))
+        p_values[rest] = np.minimum(np.exp(chance), 1)
+        significant = p_values[rest] < limit
+        if not significant.any():
             break
-        reach, best = np.unravel_index(np.argmax(gains * flagged), gains.shape)
-        suspect[rest] = np.any(flagged & (gains > gains[reach, best] - AS_GOOD), axis=0)
-        holding.append((int(reach), int(rest[best])))
-    return suspect, p_values, erasures
+        best = np.argmax(gain * significant)
+        alike = rest[significant & (gain > gain[best] - AS_GOOD)]
+        settled[alike], suspect[alike] = True, np.abs(shares[alike] * slopes[alike]) > MAX_ERASURE
+        holding.append((int(reaches[best]), int(rest[best])))
+    return suspect, p_values, shares

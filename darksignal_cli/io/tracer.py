@@ -16,13 +16,14 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import coverage_columns, mask_coverage
+from darksignal_cli.io.formats.fits import header_cards, open_fits
 from darksignal_cli.io.frames import Rotation
-from darksignal_cli.io.layouts.healpix import FRAME_NAMES
+from darksignal_cli.io.layouts.healpix import FRAME_NAMES, healpix_maps
 from darksignal_cli.io.layouts.read import read_maps
 from darksignal_cli.io.maps import MapSet, Source, is_whole
 from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, check_compatible
-from darksignal_cli.io.sources import record_file
+from darksignal_cli.io.sources import first_bytes, record_file
 from darksignal_cli.io.spectrum import read_spectrum
 from darksignal_cli.io.tracer_filter import mask_imprint, pixel_window, scales_with_power
 
@@ -32,6 +33,7 @@ MIN_FILTER = 0.1
 # More of a map than this is exactly zero only where it was masked.
 MAX_CHANCE_ZEROS = 0.01
 MIN_OVERLAP = 100
+HARMONIC_COLUMNS, HARMONIC_NSIDE = ["index", "real", "imag"], 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ def load_tracer(
     frame: str | None = None,
     **options: Any,
 ) -> Tracer:
-    """Read a HEALPix map, from a path or an array. Its mask is its MASK or FRACAREA column, times `mask`.
+    """Read a HEALPix map or its a_ℓm, from a path or an array. Its mask is its MASK or FRACAREA column, times `mask`.
 
     `foregrounds` are templates that may contaminate the tracer. `cross_cl` is the theory cross-spectrum of the sample
     and the tracer, and `filter` the tracer's beam or filter, by ℓ. `frame` is for a map that states none. `options`
@@ -145,7 +147,10 @@ def load_tracer(
     reading = ReadOptions(**options)
     if frame is not None:
         reading = replace(reading, file_frame={**reading.file_frame, "*": frame})
-    maps = _read_sphere(source, "tracer", reading)
+    harmonic = _from_harmonics(source, reading)
+    if harmonic and mask is None:
+        raise InputError(f"{harmonic.name} holds harmonic coefficients, which have no mask. Give `tracer_mask`.")
+    maps = harmonic or _read_sphere(source, "tracer", reading)
     masks = [maps] if "MASK" in maps.columns or maps.coverage else []
     masks += [] if mask is None else [_read_sphere(mask, "mask", reading)]
     shared_frame = check_compatible([maps, *masks])
@@ -156,7 +161,7 @@ def load_tracer(
     weight = np.prod([np.isfinite(values), *fractions], axis=0, dtype=float)
     if not weight.any():
         raise InputError(f"{maps.name}: {name} is masked or missing in every pixel.")
-    values, weight, read_as = _as_field(maps.name, values, weight, bool(masks))
+    values, weight, read_as = _as_field(maps.name, values, weight, fractions[0] if fractions else None)
 
     given = {"tracer": source, "tracer mask": mask, "cross-spectrum": cross_cl, "tracer filter": filter}
     return Tracer(
@@ -180,15 +185,40 @@ def _read_sphere(source: Source, role: str, options: ReadOptions) -> MapSet:
     return maps
 
 
-def _as_field(name: str, values: Array, mask: Array, has_mask: bool) -> tuple[Array, Array, str]:
+def _from_harmonics(source: Source, options: ReadOptions) -> MapSet | None:
+    """A file of a_ℓm, as lensing maps are published, in pixels of Nside 512."""
+    if not (isinstance(source, str | PathLike) and first_bytes(Path(source)).startswith(b"SIMPLE")):
+        return None
+    with open_fits(Path(source)) as file:
+        table = file[-1]
+        if table.get_exttype() == "IMAGE_HDU" or [name.lower() for name in table.get_colnames()] != HARMONIC_COLUMNS:
+            return None
+        rows, header = table.read(), header_cards(table)
+    import healpy as hp
+
+    index, real, imaginary = (rows[name] for name in rows.dtype.names)
+    # The index is ℓ² + ℓ + m + 1.
+    ell = np.sqrt(np.maximum(index - 1, 0)).astype(int)
+    order, lmax = index - 1 - ell * (ell + 1), min(int(ell.max(initial=0)), 3 * HARMONIC_NSIDE - 1)
+    kept = (ell <= lmax) & (order >= 0)
+    alm = np.zeros(hp.Alm.getsize(lmax), complex)
+    alm[hp.Alm.getidx(lmax, ell[kept], order[kept])] = np.nan_to_num(real + 1j * imaginary)[kept]
+    values = hp.alm2map(hp.almxfl(alm, pixel_window(HARMONIC_NSIDE, np.arange(lmax + 1.0))), HARMONIC_NSIDE)
+    cards = {"NSIDE": HARMONIC_NSIDE, "ORDERING": "RING", "COORDSYS": header.get("COORDSYS")}
+    maps = healpix_maps(str(source), None, {"ALM": values}, cards, ReadOptions(file_frame=options.file_frame))
+    return replace(maps, layout=f"harmonic coefficients, made into {maps.layout}")
+
+
+def _as_field(name: str, values: Array, mask: Array, coverage: Array | None) -> tuple[Array, Array, str]:
     """The values and the mask, with counts turned into a contrast, and a phrase that says so."""
     seen = values[mask > 0]
     zeros = np.mean(seen == 0)
     if is_whole(seen) and seen.min() >= 0 and seen.any():
-        density = seen.sum() / mask.sum()
-        if not has_mask and zeros > MAX_CHANCE_ZEROS + 3 * np.exp(-density):
+        area = np.ones_like(mask) if coverage is None else coverage
+        density = seen.sum() / area[mask > 0].sum()
+        if coverage is None and zeros > MAX_CHANCE_ZEROS + 3 * np.exp(-density):
             raise InputError(f"{name} holds counts, and is 0 in {zeros:.0%} of its pixels. Give `tracer_mask`.")
-        contrast = np.divide(values, density * mask, out=np.full_like(values, np.nan), where=mask > 0) - 1
+        contrast = np.divide(values, density * area, out=np.full_like(values, np.nan), where=mask > 0) - 1
         return contrast, mask, ", with its counts as a density contrast"
     if zeros > MAX_CHANCE_ZEROS and seen.any():
         return values, mask * (values != 0), f", with the {zeros:.0%} of it that is exactly 0 as masked"

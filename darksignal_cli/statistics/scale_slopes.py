@@ -22,7 +22,7 @@ from scipy.optimize import lsq_linear
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.bands import MIN_MODES, Band, band_slices, merged_bands, weighted_modes
 from darksignal_cli.geometry.base import Array, Geometry, Index
-from darksignal_cli.statistics.tracer_cross import smooth_power
+from darksignal_cli.statistics.tracer_cross import joint_slopes, smooth_power
 
 # Bands are octaves, with at least this many modes for each template.
 MODES_PER_TEMPLATE = 3
@@ -53,6 +53,8 @@ class NormalEquations:
     """
 
     tested: Index
+    largest_slopes: Array
+    """That a corrector might give each of those."""
     slopes: Array
     errors: Array
     """Of a linear fit in each band alone, with axes (template, band), for every template."""
@@ -69,7 +71,7 @@ class NormalEquations:
             weighted_modes(geometry, weight, [survey.values])[0],
             weighted_modes(geometry, weight, standard.T),
         )
-        precision = _precision(geometry, data, linear, np.ones_like(data))
+        precision = _precision(geometry, bands, data, linear, np.ones_like(data))
         followed = np.abs(_fit(data, linear, precision)) * np.sqrt(linear**2 @ precision)
         tested = np.argsort(-followed, kind="stable")[:TESTED_TEMPLATES]
         curves, mean_derivative = _curves(standard[:, tested[:CURVED_TEMPLATES]])
@@ -78,7 +80,8 @@ class NormalEquations:
         derivative[:CURVED_TEMPLATES, count:] = mean_derivative
         # A masked sky has fewer independent modes than pseudo-modes.
         independent = geometry.sky_fraction * np.mean(weight**2) ** 2 / np.mean(weight**4)
-        precision = _precision(geometry, data, steady, precision) * independent
+        residual = data - _fit(data, steady, precision) @ steady
+        precision = _precision(geometry, bands, residual, linear, precision) * independent
 
         size, reaches = len(steady), min(REACHES, len(bands) - 1)
         gram = np.zeros((size + (1 + reaches) * len(tested) + 1,) * 2)
@@ -94,7 +97,7 @@ class NormalEquations:
             mixing[:size, :size], mixing[-1, -1] = np.eye(size), 1
             mixing[:count, size:-1] = np.hstack([power * inverse[:, tested] for power in powers])
             gram += mixing.T @ own @ mixing
-        return cls(tested, slopes, errors, gram, derivative)
+        return cls(tested, joint_slopes(geometry, linear, data)[tested], slopes, errors, gram, derivative)
 
     def with_needed_curves(self) -> Self:
         """Curves are chosen one at a time with noise and signal left free, so that none stands in for either."""
@@ -119,8 +122,6 @@ class ScaleFit:
     A template is here its place among those tested.
     """
 
-    steady_slopes: Array
-    """The mean slopes that a fit with no regard to scale would use."""
     design: Array
     target: Array
     noise_bounds: Array
@@ -143,15 +144,15 @@ class ScaleFit:
         norms = np.sqrt(np.maximum(np.diag(gram)[size:], 1e-300))
         strengths, directions = np.linalg.eigh(reduced / norms / norms[:, None])
         root = np.sqrt(np.maximum(strengths, 0))[:, None] * directions.T * norms
-        return cls(derivative @ steady_fit[:, -1], root[:, :-1], root[:, -1], bounds)
+        return cls(root[:, :-1], root[:, -1], bounds)
 
     @property
     def reaches(self) -> int:
-        return self.design.shape[1] // len(self.steady_slopes) - 1
+        return self.design.shape[1] // self.noise_bounds.shape[1] - 1
 
     def best(self, holding: Sequence[tuple[int, int]]) -> tuple[float, Array]:
         """χ², and γ for each (reach, template) that is allowed signal, with the noise at its best within its bounds."""
-        count = len(self.steady_slopes)
+        count = self.noise_bounds.shape[1]
         free = self.design[:, [count * (1 + reach) + template for reach, template in holding]]
         norms, (low, high) = np.linalg.norm(free, axis=0) + 1e-300, self.noise_bounds
         # As shares of their ranges, the bounded unknowns are of one size.
@@ -185,9 +186,16 @@ def _fit(data: Array, columns: Array, precision: Array) -> Array:
     return _inverse(weighted @ columns.T) @ (weighted @ data)
 
 
-def _precision(geometry: Geometry, data: Array, columns: Array, precision: Array) -> Array:
-    """1/P of what a fit to `columns` leaves. The fit takes power from the largest scales, so P may only rise there."""
-    residual = data - _fit(data, columns, precision) @ columns
+def _precision(geometry: Geometry, bands: Sequence[Band], data: Array, templates: Array, precision: Array) -> Array:
+    """1/P of what a linear fit in each band leaves, so that a slope which changes does not inflate its own error.
+
+    The fits take power from the largest scales, so that is put back, and P may only rise towards them.
+    """
+    residual = data.copy()
+    for band, (start, stop) in zip(bands, band_slices(geometry, bands), strict=True):
+        own, columns = residual[start:stop], templates[:, start:stop]
+        own -= _fit(own, columns, precision[start:stop]) @ columns
+        own /= np.sqrt(1 - len(templates) / band.modes)
     return 1 / np.maximum.accumulate(smooth_power(geometry, residual)[::-1])[::-1]
 
 

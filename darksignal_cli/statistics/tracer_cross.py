@@ -15,7 +15,7 @@ from darksignal_cli.geometry.base import Array, Geometry
 SMOOTHING_WIDTH = 0.25
 SMOOTHING_MODES = 16
 # The tracer's variance is measured in patches that each hold about this many of a band's modes.
-PATCH_MODES = 50
+PATCH_MODES = 20
 MAX_PATCHES = 200
 # Enough parts of the footprint to measure a scatter between them, and each far larger than a cloud or a hole.
 PARTS = 64
@@ -28,6 +28,25 @@ def smooth_power(geometry: Geometry, modes: Array) -> Array:
     bands = merged_bands(geometry, edges.tolist(), SMOOTHING_MODES)
     centres, power = band_means(geometry, bands, np.array([geometry.mode_scales, modes**2]))
     return np.exp(np.interp(np.log1p(geometry.mode_scales), np.log1p(centres), np.log(power + 1e-300)))
+
+
+def joint_slopes(geometry: Geometry, modes: Array, target: Array) -> Array:
+    """The largest slope that a corrector might give each template, in a joint fit to the map whose modes are `target`.
+
+    A fit may weight all modes alike, or whiten them, or give the smallest scales a slope of their own, which counts
+    here where it is 3σ from zero. `modes` has axes (template, mode).
+    """
+    norms = np.linalg.norm(modes, axis=1) + 1e-300
+    columns = modes.T / norms
+    plain = np.linalg.lstsq(columns, target)[0]
+    roots = smooth_power(geometry, target - columns @ plain) ** -0.5
+    whitened = np.linalg.lstsq(columns * roots[:, None], target * roots)[0]
+    small = geometry.mode_scales > geometry.max_scale / 2
+    inverse = np.linalg.pinv(columns[small])
+    fine = inverse @ target[small]
+    error = np.linalg.norm(inverse, axis=1) * np.std(target[small] - columns[small] @ fine) / geometry.sky_fraction**0.5
+    slopes = np.array([plain, whitened, fine * (np.abs(fine) > 3 * error)])
+    return slopes[np.abs(slopes).argmax(axis=0), np.arange(len(modes))] / norms
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,5 +44,7 @@ def hide_tracer(evidence: TracerEvidence) -> TracerEvidence:
 
 def hide_slopes(evidence: SlopeEvidence) -> SlopeEvidence:
     """The slopes' errors are the clustering, and an implied erasure divides by it."""
-    templates = (replace(each, implied_erasure=nan, errors=each.errors * nan) for each in evidence.templates)
+    templates = (
+        replace(each, signal_share=nan, implied_erasure=nan, errors=each.errors * nan) for each in evidence.templates
+    )
     return replace(evidence, templates=tuple(templates))

@@ -1,18 +1,20 @@
 """Whether templates and weights hold real signal, which no mock can show: by a tracer, or else by the slopes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from darksignal_cli.core.inputs import Inputs, WeightMap
+from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import Estimate, Verdict
 from darksignal_cli.core.spectrum import Spectrum
-from darksignal_cli.geometry.bands import Band
+from darksignal_cli.core.survey import Survey
+from darksignal_cli.geometry.bands import Band, weighted_modes
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.grading.slopes import MAX_ERASURE, SlopeEvidence, examine_slopes
+from darksignal_cli.grading.tracer import templates
 from darksignal_cli.grading.tracer.erasure import ErasedShare, chance_losses, erased_shares, overstated_band
 from darksignal_cli.grading.tracer.evidence import TracerEvidence, cross_spectra, untested_scales
 from darksignal_cli.grading.tracer.left_out import contamination_left
@@ -20,6 +22,7 @@ from darksignal_cli.grading.tracer.measurement import TracerMeasurement, check_t
 from darksignal_cli.grading.tracer.templates import TemplateCorrelations, TemplateSignal, without_templates
 from darksignal_cli.io.tracer import Tracer
 from darksignal_cli.statistics.outliers import screened
+from darksignal_cli.statistics.tracer_cross import joint_slopes
 
 TRACER_ERASED, UNTESTED, LEFT_OUT = "tracer.erased", "tracer.untested", "tracer.left_out"
 SLOPES_CHANGE = "slopes.change"
@@ -40,10 +43,10 @@ class RealSignal:
     whole: Inputs
     bands: Sequence[Band]
     tests: int
-    left_out: tuple[str, ...] = ()
+    left_out: Mapping[str, float] = field(default_factory=dict)
+    """By name, how many times the signal each holds."""
     slopes: SlopeEvidence | None = None
     measured: TracerMeasurement | None = None
-    in_data: tuple[TemplateSignal, ...] = ()
     in_weights: tuple[TemplateSignal, ...] = ()
 
     @classmethod
@@ -52,23 +55,28 @@ class RealSignal:
         assert weight_map is not None
         if tracer is not None:
             # A region may lack a template that the others have.
-            check_tracer(tracer, inputs.footprint.template_names if tests == 1 else tracer.foregrounds)
+            check_tracer(tracer, inputs.footprint.template_names, complete=tests == 1)
             inputs = tracer.recorded_in(inputs)
-        found = cls(inputs, inputs, bands, tests)
         if weight_map.invalid or (tracer is None and inputs.survey is None):
-            return found
-        if tracer is None:
-            assert inputs.survey is not None
-            slopes = examine_slopes(inputs.survey, tests)
-            return replace(found, slopes=slopes)._leaving_out(_not_followed(inputs, weight_map, slopes.suspects))
+            return cls(inputs, inputs, bands, tests)
         seen = replace(inputs, survey=inputs.survey and screened(inputs.survey))
-        measured = TracerMeasurement.of(seen, tracer, bands[0].low, bands[-1].high - 1, seed)
-        correlations = TemplateCorrelations.of(seen, tracer, seed)
-        in_data = correlations.signals(seen.survey.values) if seen.survey else ()
-        inputs = replace(inputs, notes=inputs.notes + measured.tracer.notes)
-        in_weights = correlations.signals(1 / weight_map.values)
-        found = cls(inputs, inputs, bands, tests, (), None, measured, in_data, in_weights)
-        return found._leaving_out(_not_followed(inputs, weight_map, [t.name for t in in_data if t.holds_signal]))
+        if tracer is None:
+            assert seen.survey is not None
+            slopes = examine_slopes(seen.survey, tests)
+            found = cls(inputs, inputs, bands, tests, slopes=slopes)
+            shares = {each.name: each.signal_share for each in slopes.templates if each.suspect}
+        else:
+            measured = TracerMeasurement.of(seen, tracer, bands[0].low, bands[-1].high - 1, seed)
+            correlations = TemplateCorrelations.of(seen, tracer, seed)
+            inputs = replace(inputs, notes=inputs.notes + measured.tracer.notes)
+            in_weights = correlations.signals(1 / weight_map.values)
+            found = cls(inputs, inputs, bands, tests, measured=measured, in_weights=in_weights)
+            in_data = correlations.signals(seen.survey.values) if seen.survey else ()
+            shares = {each.name: each.signal_share for each in in_data if each.holds_signal}
+        left_out = _not_followed(seen.survey, weight_map.values, shares) if seen.survey else {}
+        if len(left_out) == len(inputs.footprint.template_names):
+            return found
+        return replace(found, inputs=without_templates(inputs, left_out), left_out=left_out)
 
     def tracer_evidence(self, signal: Spectrum, largest_signal: Spectrum, limits: Gates) -> TracerEvidence | None:
         if (measured := self.measured) is None:
@@ -98,52 +106,47 @@ class RealSignal:
 
     def gates(self, tracer: TracerEvidence | None, alone: bool, signal: Spectrum, limits: Gates) -> list[GateResult]:
         """Every gate that a PASS needs. A tracer stands `alone` where no other evidence bounds the erasure."""
-        if tracer is None:
-            return [_slope_gate(self.slopes)] if self.slopes and self.slopes.templates else []
-        return [*_tracer_gates(tracer, alone, limits.max_transfer_deficit), *self._left_out_gates(signal, limits)]
+        own = [_slope_gate(self.slopes, self.left_out)] if self.slopes and self.slopes.templates else []
+        own += _tracer_gates(tracer, alone, limits.max_transfer_deficit) if tracer else []
+        return own + [gate for name in self.left_out for gate in self._left_by(name, signal, limits)]
 
     @property
     def _weights(self) -> Array:
         assert self.inputs.weight_map is not None
         return self.inputs.weight_map.values
 
-    def _leaving_out(self, names: tuple[str, ...]) -> Self:
-        if len(names) == len(self.inputs.footprint.template_names):
-            return self
-        return replace(self, inputs=without_templates(self.inputs, names), left_out=names)
-
-    def _left_out_gates(self, signal: Spectrum, limits: Gates) -> Iterator[GateResult]:
-        survey, limit = self.inputs.survey, limits.max_added_power_excess
-        for template, values in zip(self.in_data, self.whole.footprint.templates.T, strict=False):
-            if survey is not None and template.name in self.left_out:
-                power = signal.at(survey.geometry.mode_scales)
-                found = contamination_left(
-                    screened(survey), self._weights, values, template.signal_share, power, self.bands
-                )
-                words = f"the false power that follows {template.name}, which holds signal and was not fitted,"
-                for band, left, shown in zip(self.bands, *found, strict=True):
-                    if shown and left > limit:
-                        estimate = Estimate(left, left, left)
-                        yield GateResult(
-                            "the tracer", words, band, estimate, "max", limit, Verdict.INCONCLUSIVE, id=LEFT_OUT
-                        )
+    def _left_by(self, name: str, signal: Spectrum, limits: Gates) -> Iterator[GateResult]:
+        assert self.inputs.survey is not None
+        survey, whole, limit = screened(self.inputs.survey), self.whole.footprint, limits.max_added_power_excess
+        template, power = whole.templates[:, whole.template_names.index(name)], signal.at(survey.geometry.mode_scales)
+        found = contamination_left(survey, self._weights, template, self.left_out[name], power, self.bands)
+        words = f"the false power that follows {name}, which holds signal and was not fitted,"
+        for band, left, shown in zip(self.bands, *found, strict=True):
+            if shown and left > limit:
+                estimate = Estimate(left, left, left)
+                yield GateResult("the data", words, band, estimate, "max", limit, Verdict.INCONCLUSIVE, id=LEFT_OUT)
 
 
-def _not_followed(inputs: Inputs, weight_map: WeightMap, names: Sequence[str]) -> tuple[str, ...]:
-    """Those of `names` that the weights were not fitted to, by their header, or else by their slopes."""
-    if weight_map.fitted_templates or not names:
-        return tuple(name for name in names if name not in weight_map.fitted_templates)
-    assert inputs.survey is not None
-    footprint, weights = inputs.footprint, weight_map.values
-    # What a fit to the other templates cannot follow of each.
-    own = footprint.span.rotation[[footprint.template_names.index(name) for name in names]]
-    of_weights, of_data = (own @ footprint.span.coefficients(each) for each in (1 / weights, inputs.survey.values))
-    return tuple(name for name, a, b in zip(names, of_weights, of_data, strict=True) if abs(a) < NOT_FOLLOWED * abs(b))
+def _not_followed(survey: Survey, weights: Array, shares: Mapping[str, float]) -> dict[str, float]:
+    """Those of the templates in `shares` that the weights hardly follow, and erase next to nothing through."""
+    if not shares:
+        return {}
+    data, selection, *modes = weighted_modes(
+        survey.geometry, survey.coverage, [survey.values, 1 / weights, *survey.templates.T]
+    )
+    slopes = (np.abs(joint_slopes(survey.geometry, np.array(modes), each)) for each in (selection, data))
+    return {
+        name: shares[name]
+        for name, own, of_data in zip(survey.template_names, *slopes, strict=True)
+        if name in shares and own < NOT_FOLLOWED * of_data and own * abs(shares[name]) < templates.MAX_ERASURE
+    }
 
 
-def _slope_gate(slopes: SlopeEvidence) -> GateResult:
-    p_value = min((each.p_value for each in slopes.templates if abs(each.implied_erasure) > MAX_ERASURE), default=1.0)
-    verdict = Verdict.INCONCLUSIVE if slopes.suspects else Verdict.PASS
+def _slope_gate(slopes: SlopeEvidence, left_out: Collection[str]) -> GateResult:
+    """A template that the weights do not follow erases nothing, whatever it holds."""
+    used = [each for each in slopes.templates if each.name not in left_out]
+    p_value = min((each.p_value for each in used if abs(each.implied_erasure) > MAX_ERASURE), default=1.0)
+    verdict = Verdict.INCONCLUSIVE if any(each.suspect for each in used) else Verdict.PASS
     words, estimate = "the p-value for slopes that change with scale", Estimate(p_value, p_value, p_value)
     return GateResult("the data", words, None, estimate, "min", slopes.limit, verdict, id=SLOPES_CHANGE)
 

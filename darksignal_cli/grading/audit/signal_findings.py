@@ -1,6 +1,6 @@
 """What a tracer, or the slopes, make of the verdict so far, and what they add to the audit's statements."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import isnan
 
 from darksignal_cli.core.results import Verdict
@@ -16,13 +16,19 @@ CROSS_ONLY = "for preservation of the cross-correlation only"
 OTHER_STATISTICS = "P(k) multipoles, and cross-correlations with any other map."
 
 
-def from_slopes(so_far: Finding, slopes: SlopeEvidence | None) -> Finding:
-    if slopes is None or not slopes.suspects or so_far.verdict is Verdict.FAIL:
+def from_slopes(
+    so_far: Finding, slopes: SlopeEvidence | None, left_out: Collection[str] = (), gates: Sequence[GateResult] = ()
+) -> Finding:
+    """`left_out` are the suspects that the weights do not follow, and `gates` may fault what those leave."""
+    if slopes is None or so_far.verdict is Verdict.FAIL:
         return so_far
-    first, *others = slopes.suspects
+    if not (suspects := [name for name in slopes.suspects if name not in left_out]):
+        left = next((gate for gate in gates if gate.id == LEFT_OUT), None)
+        return Finding(Verdict.INCONCLUSIVE, f"{left.sentence()}.") if left else so_far
+    first, *others = suspects
     sentence = next(each for each in slopes.templates if each.name == first).sentence()
     also = f"; so may that on {', '.join(others)}" if others else ""
-    remedy = f"Settle it with `tracer`, or leave {'them' if others else 'it'} out with `exclude_templates`."
+    remedy = f"Settle it with `tracer`, or fit the weights without {'them' if others else 'it'}."
     return Finding(Verdict.INCONCLUSIVE, f"{sentence}{also}. {remedy}")
 
 
@@ -80,7 +86,7 @@ def tested(tracer: TracerEvidence | None, slopes: SlopeEvidence | None) -> tuple
     )
 
 
-def not_tested(others: Sequence[str], tracer: TracerEvidence | None, left_out: Sequence[str]) -> tuple[str, ...]:
+def not_tested(others: Sequence[str], tracer: TracerEvidence | None, left_out: Collection[str]) -> tuple[str, ...]:
     lines = (
         [f"Weak trends with {', '.join(left_out)}, which signal in the template would give too."] if left_out else []
     )

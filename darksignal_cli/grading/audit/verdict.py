@@ -122,7 +122,7 @@ class Auditor:
         if self.setup.blind and self.setup.survey is not None:
             tracer, slopes, gates = tracer and hide_tracer(tracer), slopes and hide_slopes(slopes), hide_gates(gates)
         if tracer is None:
-            return None, slopes, gates, signal_findings.from_slopes(so_far, slopes)
+            return None, slopes, gates, signal_findings.from_slopes(so_far, slopes, signal.left_out, gates)
         finding = signal_findings.from_tracer(so_far, tracer, gates, alone)
         return tracer, None, gates, self.capped(finding, first, self.limits.max_transfer_deficit) if alone else finding
 
@@ -297,7 +297,7 @@ def audit(
         maps,
         tracer=traced,
         slopes=slopes,
-        left_out=signal.left_out,
+        left_out=tuple(signal.left_out),
         sky=SkyView.of(setup, weight_map.values),
         bands=by_band,
         outliers=setup.outliers,

@@ -133,13 +133,15 @@ class TracerMeasurement:
         return np.mean([self.band_sums(self.cross.modes([field])[0] ** 2) for field in fields], axis=0)
 
 
-def check_tracer(tracer: Tracer, names: Sequence[str]) -> None:
-    """That it is one, and that its foregrounds are among the templates `names`."""
+def check_tracer(tracer: Tracer, names: Sequence[str], complete: bool = True) -> None:
+    """That it is one, and that its foregrounds are among the templates `names`, if those are `complete`."""
     if not isinstance(tracer, Tracer):
         raise InputError(f"`tracer` takes the result of load_tracer(), not a {type(tracer).__name__}.")
-    for name in set(tracer.foregrounds) - set(names):
-        nearest = get_close_matches(name, names, 1, cutoff=0)
-        raise InputError(f"`tracer_foregrounds` names {name}, which is not a template. Did you mean {nearest[0]}?")
+    if complete and (unknown := [name for name in tracer.foregrounds if name not in names]):
+        nearest = get_close_matches(unknown[0], names, 1, cutoff=0)
+        raise InputError(
+            f"`tracer_foregrounds` names {unknown[0]}, which is not a template. Did you mean {nearest[0]}?"
+        )
 
 
 def _check_usable(tracer: AlignedTracer, values: Array, survey: Survey | None) -> None:

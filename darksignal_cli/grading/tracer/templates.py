@@ -11,12 +11,12 @@ from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.errors import InputError
 from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.bands import Band
-from darksignal_cli.geometry.base import Array, Flags, Geometry
+from darksignal_cli.geometry.base import Array, Flags
 from darksignal_cli.grading.regions import undivided
 from darksignal_cli.grading.tracer.measurement import TracerMeasurement, check_tracer
 from darksignal_cli.io.tracer import Tracer
 from darksignal_cli.statistics.outliers import screened
-from darksignal_cli.statistics.tracer_cross import smooth_power
+from darksignal_cli.statistics.tracer_cross import joint_slopes
 
 # The chance that any clean template is found significant. It is shared among the templates and the runs of bands.
 FLAG_ERROR = 0.01
@@ -149,7 +149,9 @@ class TemplateCorrelations:
         target = measured.cross.modes([fitted[measured.rows]])[0]
         holds, erasure = np.zeros(sigmas.shape, bool), np.zeros_like(sigmas)
         while (left := ~holds.any(axis=1)).any():
-            erasure[left] = _slopes(measured.footprint.geometry, self.modes[left], target)[:, None] * self.shares[left]
+            erasure[left] = (
+                joint_slopes(measured.footprint.geometry, self.modes[left], target)[:, None] * self.shares[left]
+            )
             holds[left] = significant[left] & (np.abs(erasure[left]) > MAX_ERASURE)
             if not holds[left].any():
                 break
@@ -166,13 +168,3 @@ class TemplateCorrelations:
             )
             for i, (name, run) in enumerate(zip(measured.footprint.template_names, shown, strict=True))
         )
-
-
-def _slopes(geometry: Geometry, modes: Array, target: Array) -> Array:
-    """The larger of each template's joint slopes: with all modes alike, as linear regression has them, or whitened."""
-    norms = np.linalg.norm(modes, axis=1) + 1e-300
-    columns = modes.T / norms
-    plain = np.linalg.lstsq(columns, target)[0]
-    roots = smooth_power(geometry, target - columns @ plain) ** -0.5
-    whitened = np.linalg.lstsq(columns * roots[:, None], target * roots)[0]
-    return np.where(np.abs(plain) > np.abs(whitened), plain, whitened) / norms
