@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.grading.audit.data_tier import CONTROL, DataEvidence
+from darksignal_cli.grading.audit.data_tier import DataEvidence
 from darksignal_cli.grading.audit.verdict import Audit
 from darksignal_cli.grading.audit.weights_tier import USUAL_RANGE
-from darksignal_cli.reports.controls import closing_notes, control_sections, gate_notes
+from darksignal_cli.reports.controls import closing_notes, control_sections, gate_notes, sky_sections, span
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, interval, number
 from darksignal_cli.reports.methods import graded_paragraph
-from darksignal_cli.reports.plots import draw_by_band, sky_caption, sky_maps, small_panels
-from darksignal_cli.reports.sky import bounded, sky_figures
+from darksignal_cli.reports.plots import draw_by_band, is_constant, sky_caption, sky_maps, small_panels
+from darksignal_cli.reports.sky import sky_figures
 from darksignal_cli.reports.tracer import tracer_scope, tracer_sections
 
 TIERS = {1: "weights and templates", 2: "weights, templates and data", 3: "weights, templates, data and corrector"}
@@ -25,18 +25,24 @@ REMAINDERS = {
 }
 TEMPLATES_SHOWN = 12
 STEPS_ON_SCREEN = 2
+NOTABLE = 0.05
 FROM_ONE_SKY = "Estimates from one sky, against the selections that the data allow."
 
 
 def audit_document(result: Audit) -> Document:
     """The screen has the deciding table and the first steps. Everything else is detail."""
-    of_signal = tracer_sections(result)
-    shown: list[Section] = [_deciding_table(result)] if result.data or not result.tracer else []
-    shown += [of_signal.pop(0)] if result.tracer else []
+    table, of_signal = _deciding_table(result), tracer_sections(result)
+    shown: list[Section] = [table]
+    if result.tracer:
+        # Where a template holds signal, the tracer sees what the data alone cannot.
+        traced = of_signal.pop(0)
+        shown = [traced, table] if result.data and not _holding(result) else [traced]
+        of_signal += [table] * bool(result.data and _holding(result))
     on_screen = STEPS_ON_SCREEN + 1 - len(shown)
     steps = Notes("What to do next", result.next_steps[:on_screen])
     details: list[Section] = [Notes("Other steps", result.next_steps[on_screen:]), _summary(result)]
-    details += gate_notes([gate for gate in result.gates if gate.control == CONTROL])
+    details += gate_notes([gate for gate in result.gates if not result.controls or gate not in result.controls.gates])
+    details += [*of_signal, *sky_sections(result)]
     if result.sky:
         details += sky_figures(result.sky, result.outliers, "these weights")
     if result.data:
@@ -44,7 +50,7 @@ def audit_document(result: Audit) -> Document:
     details += _weight_sections(result)
     if result.controls:
         details += control_sections(result.controls)
-    rest = [*details, *of_signal, *closing_notes(result)]
+    rest = [*details, *closing_notes(result)]
     sections = [*shown, steps, *(replace(each, detail=True) for each in rest)]
     scope = tracer_scope(result) or Document.scope
     return Document(result.reason, sections, result.verdict, scope=scope, methods=_methods(result))
@@ -57,17 +63,25 @@ def _deciding_table(result: Audit) -> Table:
     rows = []
     for band, verdict in ((each.band, each.verdict) for each in result.bands):
         row = estimates.get(band)
-        figures = (interval(row.transfer), interval(row.erased), bounded(row.added_power)) if row else ("withheld",) * 3
+        figures = (interval(row.transfer), interval(row.erased), span(row.added_power)) if row else ("withheld",) * 3
         rows.append((band.label, str(verdict), *figures))
     worst = min((trend for trend in data.trends if not isnan(trend.p_after)), key=lambda t: t.p_after, default=None)
     caption = (
         f"Over all scales, p = {_p(data.p_contamination_left)} for trends left in"
-        f"{f' (most in {worst.template})' if worst else ''}, {_p(data.p_own_trend)} for a trend with the weights, "
+        f"{f' (most in {worst.template})' if worst and worst.p_after < NOTABLE else ''}, {_p(data.p_own_trend)} for a trend with the weights, "
         f"and {_p(data.p_overfitted)} for overfitting."
     )
+    if holding := _holding(result):
+        caption += f" These figures miss what is erased through {', '.join(holding)}."
     return Table(
         "By scale", ["Band", "Verdict", "Transfer", "Lost beyond linear", "Added beyond linear"], rows, caption
     )
+
+
+def _holding(result: Audit) -> list[str]:
+    """The templates through which the weights erase real signal, or may."""
+    found = result.tracer.holding if result.tracer else result.slopes.suspects if result.slopes else ()
+    return [name for name in found if name not in result.left_out]
 
 
 def _loss_table(result: Audit) -> Table:
@@ -98,7 +112,7 @@ def _loss_table(result: Audit) -> Table:
 
 def _methods(result: Audit) -> str:
     figures = []
-    if result.data and result.data.bands:
+    if result.data and result.data.bands and not _holding(result):
         kept = ", ".join(f"{interval(row.transfer)} at {row.band.label}" for row in result.data.bands)
         figures.append(f"We estimate that the weights keep {kept} of the signal (95% intervals).")
     elif not result.data:
@@ -107,7 +121,7 @@ def _methods(result: Audit) -> str:
     if result.data:
         figures.append(f"The p-value for trends left with the templates was {_p(result.data.p_contamination_left)}.")
     if (tracer := result.tracer) and isfinite(tracer.erased.high):
-        share = f"{bounded(tracer.erased)} of the sample's correlation with an independent tracer"
+        share = f"{span(tracer.erased)} of the sample's correlation with an independent tracer"
         figures.append(f"The weights erase {share} at {tracer.overall.band.label} (95% interval).")
     return graded_paragraph(result, f"audited our systematics weights, given the {TIERS[result.tier]},", *figures)
 
@@ -136,6 +150,8 @@ def _summary(result: Audit) -> Notes:
 
 
 def _weight_sections(result: Audit) -> list[Section]:
+    maps = {name: each for name, each in result.maps.items() if name == "Weights" or not is_constant(each)}
+    same = " These are the default corrector's weights." * (len(maps) < len(result.maps))
     drivers = [(d.template, number(d.correlation), f"{d.own_share:.1%}") for d in result.weights.drivers]
     return [
         *([_loss_table(result)] if result.data or result.tracer else []),
@@ -147,8 +163,8 @@ def _weight_sections(result: Audit) -> list[Section]:
         ),
         Figure(
             "The weights on the sky",
-            lambda: sky_maps(result.footprint.geometry, result.maps),
-            sky_caption(result.footprint.geometry),
+            lambda: sky_maps(result.footprint.geometry, maps),
+            sky_caption(result.footprint.geometry) + same,
         ),
     ]
 
@@ -203,7 +219,7 @@ def _data_sections(result: Audit, data: DataEvidence) -> list[Section]:
             if trends
             else []
         ),
-        *([] if blind else [Figure("Transfer by scale", draw_transfer, FROM_ONE_SKY)]),
+        *([] if blind or _holding(result) else [Figure("Transfer by scale", draw_transfer, FROM_ONE_SKY)]),
     ]
 
 

@@ -47,19 +47,29 @@ def small_panels(
     return figure, panels
 
 
-def sky_maps(geometry: Geometry, maps: dict[str, Array], marked: Index | None = None, one_scale: bool = False) -> Any:
+def sky_maps(
+    geometry: Geometry,
+    maps: dict[str, Array],
+    marked: Index | None = None,
+    *,
+    one_scale: bool = False,
+    nside: int | None = None,
+    coverage: Array | None = None,
+) -> Any:
     """Each map about its median, in an equal-area view, with rings on the `marked` rows.
 
-    With `one_scale` every map takes the colours of the first, so that they can be compared.
+    With `one_scale` every map takes the colours of the first, so that they can be compared. With `nside` they are
+    averaged to it, by their `coverage`.
     """
-    figure, panels, shown, cells = _map_panels(geometry, list(maps))
-    averaged = [np.bincount(cells, values) / np.bincount(cells) for values in maps.values()]
+    figure, panels, shown, cells = _map_panels(geometry, list(maps), nside)
+    coverage = np.ones(len(cells)) if coverage is None else coverage
+    averaged = [np.bincount(cells, coverage * values) / np.bincount(cells, coverage) for values in maps.values()]
     for axes, values in zip(panels, averaged, strict=True):
         style = _colours(averaged[0] if one_scale else values)
         picture = _draw_map(axes, shown, values, style)
         if marked is not None and len(marked):
             axes.plot(*_places(geometry, marked, axes), "o", color="black", fillstyle="none", markersize=6, mew=0.8)
-        if np.ptp(values) <= CONSTANT * np.abs(values).max():
+        if is_constant(values):
             axes.set_title(f"{axes.get_title()}: {values[0]:.3g} everywhere", fontsize=10)
             continue
         bar = figure.colorbar(picture, ax=axes, location="bottom", extend="both", shrink=0.7, aspect=30, pad=0.03)
@@ -93,6 +103,10 @@ def sky_caption(geometry: Geometry) -> str:
     return f"{f'{frame} coordinates, in equal-area views. ' if frame else ''}Grey is outside the footprint."
 
 
+def is_constant(values: Array) -> bool:
+    return bool(np.ptp(values) <= CONSTANT * np.abs(values).max())
+
+
 def _colours(values: Array) -> dict[str, Any]:
     centre = np.median(values)
     reach = np.quantile(np.abs(values - centre), 0.99)
@@ -101,11 +115,15 @@ def _colours(values: Array) -> dict[str, Any]:
     return {"cmap": "RdBu_r", "clim": (centre - reach, centre + reach)}
 
 
-def _map_panels(geometry: Geometry, titles: Sequence[str]) -> tuple[Any, list[Any], Geometry, Index]:
+def _map_panels(
+    geometry: Geometry, titles: Sequence[str], nside: int | None = None
+) -> tuple[Any, list[Any], Geometry, Index]:
     """The figure, its panels, the cells that they show, and each pixel's cell."""
     if isinstance(geometry, Sphere) and geometry.sky_fraction >= MIN_MOLLWEIDE_SKY:
-        return *small_panels(titles, "", 2, 3.1, "mollweide"), *degraded(geometry, SHOWN_NSIDE)
-    return *small_panels(titles, "", 2, 3.5), geometry, np.arange(len(geometry.pixels))
+        return *small_panels(titles, "", 2, 3.1, "mollweide"), *degraded(
+            geometry, min(nside or SHOWN_NSIDE, SHOWN_NSIDE)
+        )
+    return *small_panels(titles, "", 2, 3.5), *degraded(geometry, nside or getattr(geometry, "nside", 1))
 
 
 def _draw_map(axes: Any, geometry: Geometry, values: Array, style: dict[str, Any]) -> Any:

@@ -1,18 +1,19 @@
-"""The sections that show the data: before and after weighting, their outliers, and how like the mocks they are."""
+"""The figures that show the data before and after weighting."""
 
 from typing import Any
 
 import numpy as np
 
-from darksignal_cli.core.results import Estimate
+from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.grading.diagnosis.view import SkyView
-from darksignal_cli.grading.resemblance import Resemblance
-from darksignal_cli.reports.document import Figure, Table, number
+from darksignal_cli.reports.document import Figure
 from darksignal_cli.reports.plots import band_axis, band_centres, sky_caption, sky_maps, small_panels
 from darksignal_cli.statistics.outliers import Outliers
 
 # More rings than this would hide the map.
 MOST_MARKED = 200
+# Maps are averaged until their shot noise is below this, or this few cells are left.
+SHOWN_NOISE, FEWEST_CELLS = 0.05, 2000
 
 
 def sky_figures(view: SkyView | None, outliers: Outliers | None, after: str) -> list[Figure]:
@@ -23,6 +24,8 @@ def sky_figures(view: SkyView | None, outliers: Outliers | None, after: str) -> 
     geometry = view.setup.footprint.geometry
     marked = outliers.rows[np.argsort(-np.abs(outliers.sigmas[outliers.rows]))[:MOST_MARKED]]
     maps = {"Density contrast, as observed": view.before, f"With {after}": view.after}
+    nside = _clear_nside(view)
+    averaged = f" They are averaged to Nside {nside}, to show more than shot noise." if nside else ""
     rings = f" Rings mark {'the worst ' * (len(marked) < outliers.count)}outliers." if len(marked) else ""
 
     def draw_spectra() -> Any:
@@ -49,8 +52,10 @@ def sky_figures(view: SkyView | None, outliers: Outliers | None, after: str) -> 
     return [
         Figure(
             "The sky before and after",
-            lambda: sky_maps(geometry, maps, marked, one_scale=True),
-            f"{sky_caption(geometry)} Both maps have one colour scale.{rings}",
+            lambda: sky_maps(
+                geometry, maps, marked, one_scale=True, nside=nside, coverage=view.setup.footprint.coverage
+            ),
+            f"{sky_caption(geometry)} Both maps have one colour scale.{averaged}{rings}",
         ),
         Figure(
             "Power before and after",
@@ -61,36 +66,8 @@ def sky_figures(view: SkyView | None, outliers: Outliers | None, after: str) -> 
     ]
 
 
-def outlier_table(outliers: Outliers | None) -> Table:
-    rows = [
-        (
-            str(each.pixel),
-            f"{each.longitude:.2f}",
-            f"{each.latitude:.2f}",
-            number(each.contrast, 2),
-            f"{each.sigmas:+.1f}",
-        )
-        for each in (outliers.worst if outliers else ())
-    ]
-    caption = f"The worst {len(rows)} of {outliers.count:,}, in the frame of the data." if outliers else ""
-    return Table("Outlying pixels", ["Pixel", "Longitude", "Latitude", "Contrast", "σ"], rows, caption)
-
-
-def resemblance_table(resemblance: Resemblance | None) -> Table:
-    rows = [
-        (
-            row.band.label,
-            bounded(row.signal_ratio),
-            number(row.outlier_power, 2),
-            number(row.tail_power, 2),
-        )
-        for row in (resemblance.bands if resemblance else ())
-        if not np.isnan(row.signal_ratio.value)
-    ]
-    caption = "Powers over the mocks' signal, with 99.8% intervals."
-    return Table("The data against the mocks", ["Band", "Signal", "From outliers", "From heavy tails"], rows, caption)
-
-
-def bounded(estimate: Estimate) -> str:
-    """For an interval that is not symmetric."""
-    return f"{number(estimate.value, 2)} ({number(estimate.low, 2)} to {number(estimate.high, 2)})"
+def _clear_nside(view: SkyView) -> int | None:
+    geometry, noise, merged = view.setup.footprint.geometry, view.setup.recipe.noise, 1
+    while noise / merged**2 > SHOWN_NOISE**2 and len(geometry.pixels) / (2 * merged) ** 2 >= FEWEST_CELLS:
+        merged *= 2
+    return geometry.nside // merged if isinstance(geometry, Sphere) and merged > 1 else None

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from darksignal_cli.experiments.vet.part import VettedPart
 from darksignal_cli.experiments.vet.survey import AdviceCost, Vetted
 from darksignal_cli.experiments.vet.templates import VettedTemplate
+from darksignal_cli.grading.controls.verdict import Graded
+from darksignal_cli.reports.controls import sky_sections
 from darksignal_cli.reports.document import Document, Figure, Notes, Section, Table, number
 from darksignal_cli.reports.measurements import input_notes
 from darksignal_cli.reports.methods import methods_paragraph
+from darksignal_cli.reports.outliers import outlier_table
 from darksignal_cli.reports.plots import mask_map, sky_caption
-from darksignal_cli.reports.sky import outlier_table, resemblance_table, sky_figures
+from darksignal_cli.reports.sky import sky_figures
 
 TEMPLATES_ON_SCREEN = 8
 FINDINGS_ON_SCREEN = 5
@@ -24,7 +28,7 @@ def vet_document(result: Vetted, mask: Path | None = None) -> Document:
     count, cost = len(result.findings), result.cost
     headline = f"Found {count} {'thing' if count == 1 else 'things'} to mend." if count else "Found nothing to mend."
     headline += f" Wrote the advised mask to {mask}; it costs {cost.area_lost:.2%} of the area." if mask else ""
-    findings = [f"{line[0].upper()}{line[1:]}." for line in result.findings]
+    findings = [f"{line if len(result.parts) > 1 else line[0].upper() + line[1:]}." for line in result.findings]
     ranked = sorted(result.templates, key=lambda each: (not each.holds_signal, -each.removes))
     templates, more = _template_table(ranked, result.parts), len(ranked) - TEMPLATES_ON_SCREEN
     dipole = [cost.dipole.sentence()] if cost.dipole else []
@@ -74,7 +78,7 @@ def _part_sections(part: VettedPart, several: bool) -> list[Section]:
     tails = [(t.template, f"{t.side} {t.cut:.4g}", f"{t.offset:+.1%}", number(t.scatter, 1)) for t in part.tails]
     steps = [(s.where, number(s.size), number(s.error), "YES" if s.significant else "no") for s in part.steps]
     dipole = f" The corrected map's dipole is {part.dipole}, which may be real." if part.dipole else ""
-    resemblance = resemblance_table(part.resemblance)
+    _, resemblance = sky_sections(cast(Graded, part))
     sections: list[Section] = [
         *([_template_table(part.templates, [part])] if several else []),
         Table("Pixels to mask", ["Why", "Pixels", "Area"], cuts),

@@ -16,7 +16,6 @@ from darksignal_cli.grading.diagnosis.steps import Step
 from darksignal_cli.grading.diagnosis.tails import Tail
 from darksignal_cli.grading.diagnosis.view import SkyView
 from darksignal_cli.grading.resemblance import Resemblance
-from darksignal_cli.grading.slopes import examine_slopes
 from darksignal_cli.statistics.dipole import Dipole, DipoleVector, has_dipole
 from darksignal_cli.statistics.outliers import Outliers
 
@@ -78,9 +77,7 @@ def vet_part(name: str, diagnosis: Diagnosis, by_tracer: Mapping[str, SignalTest
 
 
 def _by_slopes(diagnosis: Diagnosis, tests: int) -> dict[str, SignalTest]:
-    """On the mended map, since a step or a bad tail would change the slopes too."""
-    assert diagnosis.mended.survey is not None
-    slopes = examine_slopes(diagnosis.mended.survey, tests)
+    slopes = diagnosis.slopes(tests)
     return {
         each.name: SignalTest(each.suspect, "slopes", each.sentence() if each.suspect else None)
         for each in (hide_slopes(slopes) if diagnosis.setup.blind else slopes).templates

@@ -73,7 +73,13 @@ class Vetted(Result):
         """With next steps that read the mask from where it has been written."""
         first, *rest = self.next_steps
         assert isinstance(first, Advice)
-        return replace(self, next_steps=(Advice(first.sentence, *remedy_commands(self.changes, str(path))), *rest))
+        return replace(
+            self,
+            next_steps=(
+                Advice(first.sentence, *remedy_commands(self.changes, str(path), _weighted(self.source))),
+                *rest,
+            ),
+        )
 
 
 def vet(
@@ -115,13 +121,22 @@ def vet(
         templates,
         _merged_outliers(parts, layout),
         cost,
-        (Advice(remedy_sentence(changes, cost.area_lost, "make weights and audit them"), *remedy_commands(changes)),),
+        (
+            Advice(
+                remedy_sentence(changes, cost.area_lost, "correct the map and grade the result"),
+                *remedy_commands(changes, None, _weighted(first)),
+            ),
+        ),
         (*not_tested, *_not_tested(templates)),
         tuple(parts),
         changes,
         layout,
         first,
     )
+
+
+def _weighted(inputs: Inputs) -> bool:
+    return bool(inputs.survey and inputs.survey.multiplicative)
 
 
 def _by_tracer(signals: TemplateSignals | None, blind: bool) -> dict[str, SignalTest] | None:

@@ -89,16 +89,17 @@ class Steps:
         assert setup.inputs is not None
         faults = diagnosis.faults(minor=False)
         pieces = diagnosis.pieces() if faults else [setup.inputs]
-        # A fault changes the slopes too, so its suspects count only if they are still suspects once it is mended.
-        left_out = self.result.left_out
-        dropped = () if faults else self._droppable([n for n in _with_signal(self.result) if n not in left_out])
+        left_out, found = self.result.left_out, _with_signal(self.result)
+        if faults and not self.result.tracer:
+            # A fault changes the slopes too. The mended map is tested whole, since each side alone would show less.
+            found = diagnosis.slopes(self.auditor.tests).suspects
+        dropped = self._droppable([name for name in found if name not in left_out])
         if self._are_default and not faults and not dropped:
             return
         trials = self._tried(pieces, dropped)
-        if more := self._droppable((*dropped, *(name for trial in trials for name in _with_signal(trial))))[
-            len(dropped) :
-        ]:
-            trials = self._tried(pieces, dropped := (*dropped, *more))
+        hidden = [name for trial in trials for name in _with_signal(trial) if name not in dropped]
+        if hidden and (more := self._droppable([*dropped, *hidden])):
+            trials = self._tried(pieces, dropped := more)
         # The trials lack the templates already left out, and new weights would not mend what those trace.
         standing = [gate.band for gate in self.result.gates if gate.id == LEFT_OUT and gate.band]
         cut = _passing_scales(trials, standing) if trials else None
@@ -109,8 +110,8 @@ class Steps:
         regions = [None if "regions" in setup.inputs.read_options else step.regions] if step else []
         changes = input_changes(bool(faults) and not diagnosis.kept.all(), regions, (*left_out, *dropped))
         changes |= self._default_method
-        found = [*faults, *([f"signal in {', '.join(dropped)}"] if dropped else [])]
-        sentences = [f"Found {'; '.join(found)}."] if found else []
+        faults += [f"signal in {', '.join(dropped)}"] if dropped else []
+        sentences = [f"Found {'; '.join(faults)}."] if faults else []
         sentences.append(remedy_sentence(changes, diagnosis.area_lost, f"make new weights with {DEFAULT_METHOD}"))
         cost = step and DipoleCost.of(
             setup.footprint, [np.arange(len(setup.footprint))], diagnosis.region_rows, dropped

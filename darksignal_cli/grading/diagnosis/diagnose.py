@@ -16,6 +16,7 @@ from darksignal_cli.grading.diagnosis.steps import Step, find_steps
 from darksignal_cli.grading.diagnosis.tails import Tail, find_tails
 from darksignal_cli.grading.gates import Gates
 from darksignal_cli.grading.regions import split
+from darksignal_cli.grading.slopes import SlopeEvidence, examine_slopes
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.statistics.outliers import Outliers
 
@@ -133,6 +134,12 @@ class Diagnosis:
         """The reference corrector's fit, once the faults that matter are mended."""
         masked = len(self.faults(minor=False)) > bool(self.step)
         return self._refitted(self.mended) if masked else self.fitted
+
+    def slopes(self, tests: int) -> SlopeEvidence:
+        """Of the mended map, since a step or a bad tail would change them too."""
+        assert self.mended.survey is not None
+        found = examine_slopes(self.mended.survey, tests)
+        return replace(found, templates=tuple(each for each in found.templates if each.name != STEP_TEMPLATE))
 
     @property
     def area_lost(self) -> float:

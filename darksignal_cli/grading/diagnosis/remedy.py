@@ -11,8 +11,13 @@ ADVISED_MASK = NewFile("mask.fits")
 SCALES = ("lmin", "lmax")
 
 
-def remedy_commands(changes: Mapping[str, Any], mask_file: str | None = None) -> tuple[Command, ...]:
-    """Make weights with these `changes` and audit them, after writing the mask unless `mask_file` already holds it."""
+def remedy_commands(
+    changes: Mapping[str, Any], mask_file: str | None = None, weights: bool = True
+) -> tuple[Command, ...]:
+    """Make weights with these `changes` and audit them, after writing the mask unless `mask_file` already holds it.
+
+    A map that is corrected by subtraction has no `weights` to audit, so its method is graded instead.
+    """
     if mask_file:
         changes = {name: mask_file if value is ADVISED_MASK else value for name, value in changes.items()}
     make, check = correct_then_audit()
@@ -20,7 +25,8 @@ def remedy_commands(changes: Mapping[str, Any], mask_file: str | None = None) ->
     write = [Command("vet", {"out_mask": ADVISED_MASK})] * any(value is ADVISED_MASK for value in changes.values())
     # The audit must still see a template left out of the fit, to tell whether it also traces contamination.
     seen = {name: value for name, value in changes.items() if name != "exclude_templates"}
-    return *write, make, replace(check, changes={**check.changes, **seen})
+    check = replace(check, changes={**check.changes, **seen}) if weights else Command("controls", changes)
+    return *write, make, check
 
 
 def input_changes(masked: bool, regions: Collection[str | None], dropped: Sequence[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A step in density across a line on the sky, told apart from a dipole."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,10 @@ from darksignal_cli.io.frames import rotated
 from darksignal_cli.io.load.regions import DESI_NORTH
 
 LATITUDES = {"G": "Galactic latitude", "C": "declination", "E": "ecliptic latitude", None: "latitude"}
-# Four lines are named in advance, and the rest are picked from hundreds. Either way chance passes for a step in
-# under 0.3% of skies; benchmarks/advice.py counts them.
+# Four lines are named in advance, and the rest are picked from hundreds. A step costs much of the dipole to mend,
+# so the limits leave room for real skies, whose large scales are less Gaussian than these errors assume.
 NAMED_SIGMAS = 3.5
-SEARCHED_SIGMAS = 4.5
+SEARCHED_SIGMAS = 5.0
 SEARCH_DEGREES = 0.25
 # A named line is preferred to a searched one that explains the map hardly better.
 NAMED_PREFERENCE = 1.25
@@ -61,7 +61,7 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
         return ()
     span = Span.of(np.column_stack([footprint.templates, geometry.positions]), footprint.coverage)
     residual = span.centre(contrast) - span.project(contrast)
-    found, listed = [], []
+    found = []
     latitudes = {frame: _latitudes(geometry, frame) for frame in (("G", "C", "E") if geometry.frame else (None,))}
     for where, regions, above, named in _candidates(latitudes, span, residual):
         side = _side(latitudes, above)
@@ -74,16 +74,12 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
         excess = chance.band_excess(residual - size * untraced, footprint.coverage, LARGE_SCALES)
         error = float(np.sqrt(chance.covariance([lever])[0, 0] * max(excess, 1)))
         significant = abs(size) > error * (NAMED_SIGMAS if named else SEARCHED_SIGMAS)
-        listed += [where] * named
-        if named or significant:
-            rank = significant, size**2 * variance * (NAMED_PREFERENCE if named else 1)
-            found.append((rank, where, size, error, regions, above))
-    found.sort(key=lambda each: each[0], reverse=True)
-    return tuple(
-        Step(where, size, error, rank[0] and not place, regions, above)
-        for place, (rank, where, size, error, regions, above) in enumerate(found)
-        if where in listed or not place
-    )
+        if named or abs(size) > error * NAMED_SIGMAS:
+            explained = size**2 * variance * (NAMED_PREFERENCE if named else 1)
+            found.append((Step(where, size, error, significant, regions, above), explained, named))
+    found.sort(key=lambda each: (each[0].significant, each[1]), reverse=True)
+    rest = (replace(step, significant=False) for step, _, named in found[1:] if named)
+    return (found[0][0], *rest) if found else ()
 
 
 def _latitudes(geometry: Sphere, frame: str | None) -> Array:
