@@ -1,9 +1,11 @@
 """The `darksignal` command, and the exit status of every way that it can end."""
 
+import errno
 import os
 import pkgutil
 import re
 import sys
+import tempfile
 import traceback
 from collections.abc import Sequence
 from importlib import import_module, metadata
@@ -63,6 +65,8 @@ def run(arguments: list[str]) -> int:
         # Libraries exit 1 on a closed pipe or an abort, and a pipeline would read that as FAIL.
         return int(stop.code or 0) if stop.code in (None, 0, BAD_INPUT, INTERRUPTED) else BROKE
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return _complain(error, BAD_INPUT, f"A disk is full; temporary files go to {tempfile.gettempdir()}. ")
         return _complain(
             error, BROKE, f"DarkSignal itself broke ({type(error).__name__}; DARKSIGNAL_DEBUG=1 shows where): "
         )

@@ -48,6 +48,8 @@ class Method:
             raise InputError(f"`clip` needs 0 < LOW ≤ 1 ≤ HIGH, not {self.clip[0]:g},{self.clip[1]:g}.")
         if self.traits.oracle and self.crossfit:
             raise InputError(f"{self.name!r} is an oracle: it fits nothing, so it cannot be cross-fitted.")
+        # Read now, it describes the code that was just imported, whatever is edited later.
+        _ = self.source_digest
 
     @property
     def function(self) -> Callable[..., Any]:

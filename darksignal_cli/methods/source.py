@@ -15,7 +15,7 @@ OWN_PACKAGE = __name__.partition(".")[0]
 
 
 def defining_module(function: Any) -> str:
-    return inspect.unwrap(getattr(function, "func", function)).__module__ or "__main__"
+    return getattr(inspect.unwrap(getattr(function, "func", function)), "__module__", None) or "__main__"
 
 
 def is_installed(module: str) -> bool:

@@ -101,7 +101,6 @@ def test_a_task_that_always_crashes_is_blamed_and_the_runner_still_serves():
 def test_a_worker_with_another_version_of_the_corrector_is_refused():
     Path("edited_meanwhile.py").write_text("def fit(train, target, seed): return 1\n")
     method = ds.Method("edited_meanwhile:fit")
-    assert method.source_digest
     Path("edited_meanwhile.py").write_text("def fit(train, target, seed): return 1000\n")
     with pytest.raises(ds.InputError, match="not the version that this run began with"):
         ds.Runner(2).share(method, "").map(lambda *_: 0, range(2), "")
