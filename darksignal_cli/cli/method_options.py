@@ -11,7 +11,7 @@ from darksignal_cli.cli.groups import flag, given
 from darksignal_cli.errors import InputError
 
 Mocks = Annotated[int, Option(metavar="N", help="Draw this many mocks.", rich_help_panel="Mocks")]
-Lmin = Annotated[int | None, Option(metavar="L", help="Gate no scale below this.")]
+Lmin = Annotated[int | None, Option(metavar="L", help="Gate no scale below this. 1 gates the dipole too.")]
 Lmax = Annotated[int | None, Option(metavar="L", help="Gate no scale above this.")]
 Debiased = Annotated[bool, Option("--debiased", help="Declare that your analysis corrects for the forced loss.")]
 
@@ -32,6 +32,10 @@ class MethodOptions:
     ] = None
     folds: Annotated[int | None, Option(metavar="N", help="Cross-fit over this many folds. Default: 4.")] = None
     clip: Annotated[str | None, Option(metavar="LOW,HIGH", help="Limit the weights, in the mocks too.")] = None
+    keep_modes: Annotated[
+        str | None,
+        Option(metavar="dipole|L,…", help="Fit these multipoles alongside the templates, and leave them in the map."),
+    ] = None
 
     def build(self, default: str, *, will_crossfit: bool = False) -> "ds.Method":
         """A command that `will_crossfit` of its own accord has a use for --folds alone."""
@@ -47,7 +51,12 @@ class MethodOptions:
             params[key.strip()] = value.strip()
         folds = 4 if self.folds is None else self.folds
         return ds.Method(
-            default if self.method is None else self.method, params, self.crossfit, folds, parse_clip(self.clip)
+            default if self.method is None else self.method,
+            params,
+            self.crossfit,
+            folds,
+            parse_clip(self.clip),
+            keep_modes=self.keep_modes or (),
         )
 
     def build_if_named(self) -> "ds.Method | None":

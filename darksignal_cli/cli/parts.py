@@ -23,7 +23,7 @@ class PartOptions:
 
     regions: Annotated[
         str | None,
-        Option(metavar="COLUMN|FILE", help="Fit each region apart: a column, a map of labels, desi or caps."),
+        Option(metavar="COLUMN|FILE", help="Fit each region apart: a column, a map of labels, desi, desi-qso or caps."),
     ] = None
     bin_columns: Annotated[
         str | None, Option(metavar="NAME,…", help="Read each of these columns of a map as one redshift bin.")

@@ -3,7 +3,7 @@
 import inspect
 import os
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,6 +18,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.flat import Flat
 from darksignal_cli.methods.estimators import as_corrector
 from darksignal_cli.methods.folds import SCHEMES, Scheme, assign_folds, predict_out_of_fold
+from darksignal_cli.methods.kept_modes import checked_multipoles, predict_keeping
 from darksignal_cli.methods.parameters import checked_parameters, parameter_defaults
 from darksignal_cli.methods.registry import find_corrector, module_named, traits_of, working_folder
 from darksignal_cli.methods.source import defining_module, digest_files, is_installed, source_files
@@ -36,12 +37,16 @@ class Method:
     crossfit: Scheme | None = None
     folds: int = DEFAULT_FOLDS
     clip: tuple[float, float] | None = None
+    keep_modes: str | int | Sequence[str | int] = field(default=(), kw_only=True)
+    """Multipoles, such as "dipole", to fit alongside the templates and leave in the map."""
     directory: str = field(default_factory=os.getcwd, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", checked_parameters(self.name, self.function, self.params))
         if self.crossfit not in (None, *SCHEMES):
             raise InputError(f"`crossfit` takes blocks or pixels, not {self.crossfit!r}.")
+        if self.kept_multipoles and self.traits.oracle:
+            raise InputError(f"{self.name!r} is an oracle: it fits nothing, so it takes no `keep_modes`.")
         if self.folds < 2:
             raise InputError(f"`folds` must be at least 2, not {self.folds}.")
         if self.clip is not None and not 0 < self.clip[0] <= 1 <= self.clip[1]:
@@ -62,9 +67,14 @@ class Method:
         return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
 
     @property
+    def kept_multipoles(self) -> tuple[int, ...]:
+        return checked_multipoles(self.keep_modes)
+
+    @property
     def label(self) -> str:
         suffix = " (oracle)" if self.traits.oracle else ""
-        return self.name + (f" cross-fitted over {self.crossfit}" if self.crossfit else suffix)
+        kept = f" keeping ℓ = {', '.join(map(str, self.kept_multipoles))}" if self.kept_multipoles else ""
+        return self.name + (f" cross-fitted over {self.crossfit}" if self.crossfit else suffix) + kept
 
     @property
     def traits(self) -> Traits:
@@ -72,7 +82,7 @@ class Method:
 
     @property
     def is_least_squares(self) -> bool:
-        return self.traits.least_squares and self.crossfit is None and self.clip is None
+        return self.traits.least_squares and self.crossfit is None and self.clip is None and not self.kept_multipoles
 
     @property
     def is_installed(self) -> bool:
@@ -117,6 +127,8 @@ class Method:
             "folds": self.folds if self.crossfit else None,
             "clip": self.clip,
             "oracle": self.traits.oracle,
+            # Only where it is set, since a stored study knows its runs by this description.
+            **({"keep_modes": self.kept_multipoles} if self.kept_multipoles else {}),
         }
 
     def check_applies_to(self, survey: Survey) -> None:
@@ -137,13 +149,19 @@ class Method:
     def fit_model(self, survey: Survey) -> Any:
         """The model behind `correct`, where the corrector offers one and a single fit made the weights."""
         fit = self.traits.fit_model
-        if fit is None or self.crossfit:
+        if fit is None or self.crossfit or self.kept_multipoles:
             return None
         with self._guarded(survey, survey.footprint):
             return fit(survey, **self.params)
 
     def predict(self, data: Survey | World, target: Footprint, seed: int) -> Array:
-        """One checked call of the corrector."""
+        """The corrector's checked prediction: one call, or a few where modes are kept."""
+        if self.kept_multipoles:
+            survey = data.survey if isinstance(data, World) else data
+            return predict_keeping(self.kept_multipoles, partial(self._call, seed=seed), survey, target)
+        return self._call(data, target, seed)
+
+    def _call(self, data: Survey | World, target: Footprint, seed: int) -> Array:
         survey = data.survey if isinstance(data, World) else data
         if self.traits.oracle and not isinstance(data, World):
             raise InputError(f"{self.name!r} is an oracle: it needs the truth, which only simulations have.")
