@@ -14,10 +14,8 @@ import healpy as hp
 import numpy as np
 
 import darksignal_cli as ds
-from darksignal_cli.experiments.impact.measure import impact
 from darksignal_cli.experiments.impact.result import Impact
 from darksignal_cli.statistics.dipole import Dipole
-from darksignal_cli.theory.angular import Galaxies, Theory
 
 NSIDE, DENSITY, MOCKS = 16, 3000.0, 200
 ELL = np.arange(3 * NSIDE)
@@ -73,7 +71,7 @@ def debias(run: Impact, bins: dict[str, ds.Inputs], method: ds.Method) -> tuple[
 
 def main(case: str, name: str, count: int = 1000, batch: int = 25) -> None:
     means = (0.7, 0.9) if case == "bins" else (0.8,)
-    theory = Theory([Galaxies(Z, np.exp(-0.5 * ((Z - mean) / 0.15) ** 2), 2.0) for mean in means])
+    theory = ds.Theory([ds.Galaxies(Z, np.exp(-0.5 * ((Z - mean) / 0.15) ** 2), 2.0) for mean in means])
     terms, fnl = theory.spectra(ELL[-1]), 50.0 * (case == "fnl50")
     # The theory is tested elsewhere, and would be most of the time here.
     object.__setattr__(theory, "spectra", lambda *_, **__: terms)
@@ -87,7 +85,7 @@ def main(case: str, name: str, count: int = 1000, batch: int = 25) -> None:
     method, rows, run, full, withheld = ds.Method(name), [], None, 0, 0
     for index, bins in enumerate(surveys(spectra, DIPOLE * (case == "dipole"), count)):
         if run is None or run.withheld or index % batch == 0:
-            run, full = impact(bins, method, parameters=parameter, theory=theory, mocks=MOCKS, seed=index), full + 1
+            run, full = ds.impact(bins, method, parameters=parameter, theory=theory, mocks=MOCKS, seed=index), full + 1
             withheld += bool(run.withheld)
             own = [] if run.withheld else [run.parameters[each] for each in names]
             rows += [np.transpose([(each.measured, each.debiased.value, each.error) for each in own])] * bool(own)

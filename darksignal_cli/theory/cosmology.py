@@ -1,5 +1,6 @@
 """A flat ΛCDM cosmology in linear theory, and the scale-dependent bias of local f_NL. Lengths are in Mpc."""
 
+import atexit
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import lru_cache
@@ -105,6 +106,8 @@ def _scale_factor(z: ArrayLike) -> Array:
 
 @lru_cache(maxsize=4)
 def _solved(cosmology: Cosmology) -> Any:
+    # pyccl's destructors print a traceback if they run after its module is gone.
+    atexit.register(_solved.cache_clear)
     return pyccl().Cosmology(
         Omega_c=cosmology.omega_c,
         Omega_b=cosmology.omega_b,

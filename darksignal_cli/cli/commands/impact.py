@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+import darksignal_cli as ds
 from darksignal_cli.cli.method_options import MethodOptions
 from darksignal_cli.cli.multipole_options import MultipoleOptions
 from darksignal_cli.cli.parts import PartOptions
@@ -55,7 +56,6 @@ def impact(
     run: RunOptions,
 ) -> None:
     """Measure how far a correction moves f_NL, an amplitude or the dipole."""
-    from darksignal_cli.experiments.impact.measure import impact as measure
     from darksignal_cli.experiments.transfer.trials import DEFAULT_MOCKS
     from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.reports.impact import impact_document
@@ -96,7 +96,7 @@ def impact(
             raise InputError("Give DATA and --templates, or before there are data, --templates and --density.")
         others = (file.path for each in (tracer, model) if each for file in each.files)
         running.protect(samples.first, sky.cl, *others, *derivatives.values())
-        result = measure(
+        result = ds.impact(
             samples.bins,
             chosen,
             parameters=named,

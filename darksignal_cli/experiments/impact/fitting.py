@@ -19,6 +19,7 @@ from darksignal_cli.statistics.windows import Windows
 NUDGE = 1e-6
 # The spectrum is quadratic in f_NL, so a fit can have a second root. Fits start from each of these, in its unit.
 FNL_STARTS = (0, 1, -1, 4, -4, 16)
+RIVAL_SIGMAS = 2
 # Whitened derivatives that are more nearly parallel than this cannot be told apart.
 MIN_INDEPENDENCE = 1e-4
 
@@ -92,11 +93,21 @@ class SpectrumFit:
         return gauss_newton(linearised, start + np.zeros((*vectors.shape[:-1], 1)))
 
     def best(self, vector: Array, bias: Bias | None = None) -> Array:
-        """The root with the highest Wishart likelihood, −½·Σ ν_b·[tr(P_b⁻¹·X_b) + ln det P_b] for ν_b modes."""
+        return self._roots(vector, bias)[0][0]
+
+    def rival(self, vector: Array) -> Array | None:
+        """A second solution, far from the best one and about as likely, if there is one."""
+        found, deviance = self._roots(vector, None)
+        far = np.any(np.abs(found - found[0]) > RIVAL_SIGMAS * self.gaussian_errors(found[0]), axis=1)
+        return next(iter(found[far & (deviance < deviance[0] + RIVAL_SIGMAS**2)]), None)
+
+    def _roots(self, vector: Array, bias: Bias | None) -> tuple[Array, Array]:
+        """Best first, with their Wishart deviances Σ ν_b·[tr(P_b⁻¹·X_b) + ln det P_b], for ν_b modes in a band."""
         is_fnl, spectra = np.equal(self.model.names, FNL), self.windows.spectra
         starts = self.model.fiducial + np.outer(FNL_STARTS if is_fnl.any() else [0], is_fnl * self.model.units)
         found, converged = self.nearest(vector, starts, bias)
         roots = self.whitening.roots(self.signal(found, bias) + self.noise)
         fit = np.trace(np.linalg.solve(roots @ roots.mT, spectra.matrices(vector + self.noise)), axis1=-2, axis2=-1)
         deviance = (fit + 2 * np.linalg.slogdet(roots)[1]) @ [band.modes for band in spectra.bands]
-        return found[np.lexsort((deviance, ~converged))[0]]
+        order = np.lexsort((deviance, ~converged))[: max(converged.sum(), 1)]
+        return found[order], deviance[order]

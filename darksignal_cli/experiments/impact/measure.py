@@ -86,6 +86,8 @@ def impact(
     with one_thread():
         withheld = collection.mismatch(spectra.bands, mocked.spectra)
         figures, bands, dipoles = _figures(mocked, joints, data, blind)
+        second = fit.rival(data.vectors(fit.windows)[0]) if fit and data and not blind else None
+        rival = dict(zip(figures, second, strict=False)) if second is not None else {}
 
     label = f"weighting by {fixed.name}" if fixed else chosen.label
     gates = parameter_gates(figures, max_bias, debiased)
@@ -98,7 +100,7 @@ def impact(
         *collection.record(files, **options),
         *verdict_of(label, gates),
         (f"The effect of {label} on {', '.join(figures)}, on {mocks} mocks{scales}",),
-        statements.not_tested(collection),
+        statements.not_tested(collection, rival),
         statements.assumptions(collection, named, fixed is not None, debiased),
         gates,
         label,

@@ -1,6 +1,6 @@
 """What an impact assumed, and what it did not test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from darksignal_cli.core.advice import Advice, Command, Needed
 from darksignal_cli.experiments.impact.dipole_figures import KINEMATIC_DIPOLE
@@ -29,8 +29,11 @@ def assumptions(collection: Collection, parameters: Sequence[str], fixed: bool, 
     return tuple(lines)
 
 
-def not_tested(collection: Collection) -> tuple[str, ...]:
+def not_tested(collection: Collection, rival: Mapping[str, float]) -> tuple[str, ...]:
     lines: list[str] = ["Contamination that no template traces."]
+    if rival:
+        values = ", ".join(f"{name} = {value:.3g}" for name, value in rival.items())
+        lines.insert(0, f"A second solution, {values}, fits about as well. The errors do not allow for it.")
     if not collection.has_data:
         lines.append(Advice("Your survey's own selection.", Command("impact", {"data": Needed("COUNTS")})))
     if collection.tracer:
