@@ -1,9 +1,10 @@
 """With no tracer, the one sign of a template that holds signal: its slope changes with scale."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.execution.runner import one_thread
@@ -85,6 +86,33 @@ def examine_slopes(survey: Survey, tests: int = 1) -> SlopeEvidence:
         each.tolist() for each in (suspect, p_values, shares * survey.templates.std(axis=0), shares * slopes, noise)
     )
     return SlopeEvidence(bands, tuple(map(TemplateSlopes, names, *figures, equations.slopes, equations.errors)), limit)
+
+
+def pool_regions(own: SlopeEvidence, regions: Sequence[tuple[SlopeEvidence, float]], tests: int = 1) -> SlopeEvidence:
+    """One region's evidence, with the suspects that only all the `regions`, each with its area, show together.
+
+    Each region has slopes of its own, but a template that holds signal holds it everywhere. So the signed σ add, as
+    Σ z·√area / √Σ area (Stouffer's method).
+    """
+
+    def pooled(template: TemplateSlopes) -> TemplateSlopes:
+        rows = [
+            (-np.sign(each.signal_share) * ndtri(max(each.p_value, 1e-300) / 2), each.implied_erasure, area)
+            for evidence, area in regions
+            for each in evidence.templates
+            if each.name == template.name and not np.isnan(each.p_value)
+        ]
+        if template.suspect or np.isnan(template.p_value):
+            return template
+        sigmas, erasures, areas = np.transpose(rows)
+        p_value = float(2 * ndtr(-abs(sigmas @ np.sqrt(areas / areas.sum()))))
+        erasure = float(np.average(erasures, weights=areas))
+        # The regions share this one test.
+        if p_value < own.limit * min(len(regions), tests) and abs(erasure) > MAX_ERASURE:
+            return replace(template, suspect=True, p_value=p_value, implied_erasure=erasure)
+        return template
+
+    return replace(own, templates=tuple(map(pooled, own.templates)))
 
 
 def _search(fit: ScaleFit, slopes: Array, limit: float) -> tuple[Array, Array, Array]:

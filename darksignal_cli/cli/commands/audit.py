@@ -20,7 +20,10 @@ def audit(
     *,
     weights: Annotated[Path, Argument(help="A map of weights, a selection function, or a catalogue.")],
     data: Annotated[
-        Path | None, Option(metavar="FILE", help="The uncorrected counts that the weights are for.")
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="The uncorrected counts that the weights are for. Repeat it for a catalogue's parts."
+        ),
     ] = None,
     data_column: Annotated[str | None, Option(metavar="NAME", help="The column to read from --data.")] = None,
     kind: Annotated[Literal["weight", "selection"] | None, Option(help="What WEIGHTS holds.")] = None,
@@ -45,12 +48,12 @@ def audit(
     """Grade fixed weights on the evidence given: templates, data, a tracer and the method."""
     from darksignal_cli.reports.audit import audit_document
 
-    if out_selection and (data is None or blind):
+    if out_selection and (not data or blind):
         raise InputError("--out-selection needs --data, and shows their clustering, so it takes no --blind.")
     with session(run, [out_selection], reporting) as running:
         chosen = method.build_if_named()
         tracer, read = tracing.load(read)
-        samples = parts.load(read, data, weights=weights, kind=kind, data_column=data_column)
+        samples = parts.load(read, data or None, weights=weights, kind=kind, data_column=data_column)
         inputs = samples.first
         if tracing.tracer_cross_cl and len(samples.bins) > 1:
             raise InputError("Each bin has a cross-spectrum of its own: audit them one at a time, or give --data.")
