@@ -66,10 +66,10 @@ def _deciding_table(result: Audit) -> Table:
         figures = (interval(row.transfer), interval(row.erased), span(row.added_power)) if row else ("withheld",) * 3
         rows.append((band.label, str(verdict), *figures))
     worst = min((trend for trend in data.trends if not isnan(trend.p_after)), key=lambda t: t.p_after, default=None)
+    most = f" (most in {worst.template})" if worst and worst.p_after < NOTABLE else ""
     caption = (
-        f"Over all scales, p = {_p(data.p_contamination_left)} for trends left in"
-        f"{f' (most in {worst.template})' if worst and worst.p_after < NOTABLE else ''}, {_p(data.p_own_trend)} for a trend with the weights, "
-        f"and {_p(data.p_overfitted)} for overfitting."
+        f"Over all scales, p = {_p(data.p_contamination_left)} for trends left in{most}, {_p(data.p_own_trend)} for a "
+        f"trend with the weights, and {_p(data.p_overfitted)} for overfitting."
     )
     if holding := _holding(result):
         caption += f" These figures miss what is erased through {', '.join(holding)}."

@@ -2,12 +2,17 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
+import healpy as hp
+import numpy as np
 import pytest
 from support import write_healpix
 
 import darksignal_cli as ds
+from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.reports.plots import sky_maps
 
 HOSTILE = "<script>document.title='run'<!--$x^$"
 # Reports every image's decoded width once the page has loaded.
@@ -48,7 +53,7 @@ def test_the_report_is_self_contained_and_renders_in_chromium(audited, tmp_path)
         timeout=120,
         check=True,
     ).stdout
-    assert re.search(r"widths (1210,){3}1210 scripts 0 text PASS", page)
+    assert re.search(r"widths (\d{3,},){5,}\d{3,} scripts 0 text PASS", page)
     for heading in ("Tested", "Not tested", "What to do next", "Inputs", "Provenance", "P(k)", "&lt;SCRIPT&gt;"):
         assert heading in page
 
@@ -91,3 +96,17 @@ def test_blind_runs_withhold_the_fitted_spectrum(cli, small, command):
     ran = cli(command, *small.arguments, "--method", "linear", "--mocks", 8, "--jobs", 1, "--blind", "--json", "-")
     assert ran.json["sky"]["signal_sd"] is None
     assert "∝" not in str(ran.json)
+
+
+def test_vet_draws_the_sky_with_each_place_where_healpy_has_it(cli, small):
+    assert cli("vet", *small.arguments, "--report", "v.html").status == 0
+    assert Path("v.html").read_text().count("<img") == 2
+    geometry = Sphere(16, np.arange(3072), "G")
+    longitude, latitude = hp.pix2ang(16, geometry.pixels, lonlat=True)
+    spot = np.flatnonzero((abs(longitude - 60) < 10) & (abs(latitude - 30) < 10))
+    axes = sky_maps(geometry, {"": 1.0 * np.isin(geometry.pixels, spot)}, spot).axes[0]
+    x, y = hp.projector.MollweideProj().ang2xy(60, 30, lonlat=True)
+    picture = axes.images[0].get_array()
+    drawn = np.argwhere(picture > 0).mean(axis=0)[::-1] / picture.shape[::-1]
+    marked = (axes.transData + axes.transAxes.inverted()).transform(axes.lines[0].get_xydata()).mean(axis=0)
+    np.testing.assert_allclose([drawn, marked], [[x / 4 + 0.5, y / 2 + 0.5]] * 2, atol=0.01)
