@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import h5py
+import hdf5plugin
 import numpy as np
 
 from darksignal_cli.geometry.sphere import Sphere
@@ -18,7 +20,7 @@ from darksignal_cli.io.write.fits import write_fits
 from darksignal_cli.io.write.rows import write_rows
 
 CHUNK = 500_000
-RUNS = [("fits", 5), ("fits", 20), ("fits", 40), ("parquet", 20), ("csv", 20)]
+RUNS = [("fits", 5), ("fits", 20), ("h5", 20), ("parquet", 20), ("csv", 5), ("dat", 5)]
 
 
 def write_points(path: Path, millions: int) -> None:
@@ -30,7 +32,19 @@ def write_points(path: Path, millions: int) -> None:
         position = {"RA": rng.uniform(0, 360, CHUNK), "DEC": np.degrees(np.arcsin(rng.uniform(1 / 3, 1, CHUNK)))}
         return position | {"WEIGHT": imaging * rng.uniform(0.8, 1.2, CHUNK), "WEIGHT_SYS": imaging}
 
-    write_rows(path, (chunk() for _ in range(millions * 1_000_000 // CHUNK)), {})
+    chunks = (chunk() for _ in range(millions * 1_000_000 // CHUNK))
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            for number, columns in enumerate(chunks):
+                for name, values in columns.items():
+                    stored = file.require_dataset(name, millions * 10**6, float, compression=hdf5plugin.Blosc("zstd"))
+                    stored[number * CHUNK : (number + 1) * CHUNK] = values
+    elif path.suffix == ".dat":
+        with path.open("w") as file:
+            for number, columns in enumerate(chunks):
+                np.savetxt(file, np.transpose([*columns.values()]), "%16.10f", header=" ".join(columns) * (number == 0))
+    else:
+        write_rows(path, chunks, {})
 
 
 with tempfile.TemporaryDirectory() as name:

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import lzma
 import re
+import zlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,7 @@ from darksignal_cli.io.maps import Source
 
 MAP_SUFFIX = re.compile(rf"\.({BINARY_SUFFIXES}|hsp?|npy|npz)(\.gz|\.fz)?$", re.IGNORECASE)
 UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 def first_bytes(path: Path) -> bytes:

@@ -7,6 +7,7 @@ import numpy as np
 
 from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.errors import InputError
+from darksignal_cli.io.formats.text import COMMENT
 from darksignal_cli.io.sources import record_file
 
 NUMBER = re.compile(r"[-+]?(\.?\d[\d.,e+-]*|nan|inf)", re.IGNORECASE)
@@ -26,7 +27,7 @@ def read_spectrum(path: str | Path) -> Spectrum:
     header: list[str] = []
     rows: dict[int, list[str]] = {}
     for number, line in enumerate(lines, 1):
-        cells = _cells(line.partition("#")[0])
+        cells = _cells(COMMENT.sub("", line))
         if cells and (rows or _is_data(cells, header)):
             rows[number] = cells
         elif not rows and any(

@@ -89,6 +89,7 @@ def test_every_format_in_any_case_and_in_chunks(sample, tmp_path, monkeypatch, s
             lambda ra, dec: f"{ra};{dec};a\r\n".replace(".", ","),
         ),
         ("# %ECSV 1.0\n# ---\n# datatype:\n# - {name: RA}\n# - {name: DEC}\nRA DEC\n", lambda ra, dec: f"{ra} {dec}\n"),
+        ("#  RA  DEC\n# RA and DEC are in degrees\n", lambda ra, dec: f"  {ra}   {dec} \n"),
         ("# ra\tdec\n", lambda ra, dec: f"{ra}\t{dec}\n\n"),
         ('"RA", "DEC",,\n', lambda ra, dec: f'"{ra}", {dec},,\n,,,\n'),
     ],
@@ -104,6 +105,8 @@ def test_text_as_people_save_it(sample, tmp_path, header, row):
     ("text", "cause"),
     [
         ("RA,DEC\n10,60\n11,\n", "object 2"),
+        ("RA,DEC\n10,60\n#N/A,61\n", "object 2"),
+        ("RA,DEC\n10,60\n11,x\n", "column DEC: row 2"),
         ("RA,DEC\n10,60\n11,95\n", "object 2"),
         ("RA,DEC\n10,60\n11,5,60,2\n", "Expected 2 columns"),
         ("RA,DEC\n10:20:30,+60:00:00\n", "10:20:30"),

@@ -29,6 +29,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("1 2\n2 -1\n", "not negative"),
         ("1 2\n1 3\n", "ascending"),
         ("ell,cl\nn/a,3\n2,2\n3,1\n", "line 2"),
+        ("ell,cl\n#DIV/0!,3\n2,2\n3,1\n", "line 2"),
         ("ell\n2\n3\n", "found 1"),
         ("ell;cl\n2;3\n1.000;1\n", "thousands"),
         ("# ell D_ell\n2 3\n3 1\n", "C_ℓ itself"),

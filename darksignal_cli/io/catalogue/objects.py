@@ -57,7 +57,7 @@ class Catalogue:
             pairs = asked or [stated, *POSITION_COLUMNS]
             return next((pair for pair in pairs if pair and all(name in columns for name in pair)), ())
 
-        tables = tables_in(path, lambda columns: bool(position(columns) or lists_pixels(columns)))
+        tables = tables_in(path, lambda columns: bool(position(columns))) or tables_in(path, lists_pixels)
         tables = chosen(path, tables, options.for_file("file_table", str(path))) if tables else []
         if objects := [each for each in tables if position(each.columns, _hats_position(each)) and not _is_map(each)]:
             rows = only(path, objects)

@@ -1,8 +1,6 @@
 """Which format a file is in, by its content, and the tables that it holds."""
 
-import lzma
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +11,7 @@ from darksignal_cli.io.formats.hdf5 import hdf5_tables
 from darksignal_cli.io.formats.parquet import is_parquet_folder, parquet_table
 from darksignal_cli.io.formats.rows import IsWanted, Rows
 from darksignal_cli.io.formats.text import text_table
-from darksignal_cli.io.sources import first_bytes, open_unpacked
+from darksignal_cli.io.sources import UNPACKING_ERRORS, first_bytes, open_unpacked
 
 Format = Literal["FITS", "HDF5", "Parquet", "HealSparse", "NumPy", "text"]
 
@@ -55,7 +53,7 @@ def file_format(path: Path) -> Format:
     try:
         with open_unpacked(path) as file:
             start = file.read(4096)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except UNPACKING_ERRORS as error:
         raise InputError(f"{path} is truncated, or is a damaged archive ({error}).") from error
     found = next((name for signature, name in SIGNATURES.items() if start.startswith(signature)), None)
     if found not in (None, "FITS") and not start.startswith(packed):

@@ -1,11 +1,13 @@
 """FITS tables and images. fitsio reads them, and astropy those with scaled values, which fitsio misreads."""
 
 import re
+import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.io.formats import rows
 from darksignal_cli.io.formats.rows import Chunk, Rows
 from darksignal_cli.io.formats.values import as_float, without_nulls
+from darksignal_cli.io.sources import UNPACKERS, UNPACKING_ERRORS, first_bytes, open_unpacked
 
 # CFITSIO reads brackets, parentheses and a final +N in a path as instructions, and fitsio expands $NAME.
 SPECIAL_IN_PATH = re.compile(r"[\[\]()$]|\+\d+$|\s$|://")
@@ -59,7 +62,7 @@ def literal_path(path: Path) -> Iterator[str]:
 @contextmanager
 def open_fits(path: Path) -> Iterator[Any]:
     try:
-        with literal_path(path) as name, fitsio.FITS(name) as file:
+        with _unpacked(path) as plain, literal_path(plain) as name, fitsio.FITS(name) as file:
             yield file
     except (OSError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
@@ -131,12 +134,36 @@ def _is_scaled(header: dict[str, Any], place: int) -> bool:
 
 
 @contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    """The file, or an unpacked copy. CFITSIO would unpack it into memory, and again each time that it is opened."""
+    if not first_bytes(path).startswith(tuple(UNPACKERS)):
+        yield path
+        return
+    status = path.stat()
+    copy = _latest_copy(path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns)
+    yield Path(copy.name)
+
+
+@lru_cache(maxsize=1)
+def _latest_copy(path: Path, *version: int) -> Any:
+    """A temporary file, which goes once nothing refers to it."""
+    try:
+        copy = tempfile.NamedTemporaryFile(prefix="darksignal-", suffix=".fits")  # noqa: SIM115
+        with open_unpacked(path) as source:
+            shutil.copyfileobj(source, copy, 1 << 20)
+        copy.flush()
+    except UNPACKING_ERRORS as error:
+        raise InputError(f"{path} is truncated, or there is no room to unpack it in TMPDIR ({error}).") from error
+    return copy
+
+
+@contextmanager
 def _open_with_astropy(path: Path, **settings: Any) -> Iterator[Any]:
     from astropy.io import fits
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            file = fits.open(path.absolute(), lazy_load_hdus=False, **settings)
+        with _unpacked(path) as plain, warnings.catch_warnings(action="ignore"):
+            file = fits.open(plain.absolute(), lazy_load_hdus=False, **settings)
         with file:
             yield file
     except InputError:

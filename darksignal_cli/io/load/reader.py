@@ -1,6 +1,6 @@
 """Reading each file once, however many roles it has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
 from darksignal_cli.io.catalogue.objects import Catalogue
-from darksignal_cli.io.layouts.read import read_maps
+from darksignal_cli.io.layouts.read import peek_header, read_maps
 from darksignal_cli.io.maps import MapSet, Source
 from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.sources import record_file
@@ -28,6 +28,7 @@ class Reader:
     shared: dict[str, Any] = field(default_factory=dict)
     """Work that every redshift bin would repeat."""
     _maps: dict[tuple[Path, bool], MapSet] = field(default_factory=dict)
+    _headers: dict[Path, Mapping[str, Any]] = field(default_factory=dict)
     _coverages: dict[str, str | None] = field(default_factory=dict)
 
     def read(self, source: Source, role: str) -> MapSet:
@@ -43,6 +44,12 @@ class Reader:
             if role != "template" or held < REMEMBERED_VALUES or not self._maps:
                 self._maps[key] = maps
         return maps
+
+    def header(self, path: Path) -> Mapping[str, Any]:
+        """Without reading the values, or counting the file as an input."""
+        if path not in self._headers:
+            self._headers[path] = peek_header(path)
+        return self._headers[path]
 
     def record(self, path: Path, role: str) -> None:
         if path.resolve() not in self.files:

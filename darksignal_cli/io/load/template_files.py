@@ -16,7 +16,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.io.coverage import coverage_columns
 from darksignal_cli.io.layouts.columns import DEPTH, NEVER_TEMPLATES, ONLY_IF_NAMED, SIGNAL, TRACER
-from darksignal_cli.io.layouts.read import is_own_output, peek_header
+from darksignal_cli.io.layouts.read import is_own_output
 from darksignal_cli.io.load.reader import Reader
 from darksignal_cli.io.load.regions import in_desi_north
 from darksignal_cli.io.maps import MAX_TEMPLATES, MapSet, Source
@@ -62,7 +62,6 @@ class TemplateFiles:
         self._sources = [each for each in sources if not _matches(_label(each), options.exclude_templates)]
         if not options.use_templates:
             _check_count(len(self._sources))
-        self._sources = [each for each in self._sources if not self._is_own_output(each, alone=len(sources) == 1)]
 
     def __iter__(self) -> Iterator[TemplateFile]:
         count, outlines = 0, {}
@@ -109,6 +108,8 @@ class TemplateFiles:
             found = self._was_found(source)
             if found and Path(str(source)).resolve() in self.reader.catalogues:
                 continue
+            if self._is_own_output(source):
+                continue
             maps = self.reader.read(source, "template")
             if not (columns := self._chosen(maps, _label(source), found)):
                 continue
@@ -124,11 +125,11 @@ class TemplateFiles:
         """Whether a folder or a glob brought it in, and the user did not name it."""
         return isinstance(source, Path) and source.resolve() not in self._named
 
-    def _is_own_output(self, source: Source, alone: bool) -> bool:
+    def _is_own_output(self, source: Source) -> bool:
         """Weights and corrected maps follow the galaxies, so as templates they would erase the signal."""
-        if not isinstance(source, Path) or not is_own_output(header := peek_header(source)):
+        if not isinstance(source, Path) or not is_own_output(header := self.reader.header(source)):
             return False
-        if header.get("DSKIND") == "world" and (alone or not self._was_found(source)):
+        if header.get("DSKIND") == "world" and (len(self._sources) == 1 or not self._was_found(source)):
             return False
         if not self._was_found(source):
             raise InputError(f"{source} is an output of DarkSignal. As a template it would erase the signal.")
