@@ -128,7 +128,7 @@ def correct(
     failed = "; ".join(f"{name and f'in {name}, '}{fit.failure}" for name, fit in fits.items() if fit.failure)
     if failed and not keep_failed:
         raise CorrectorError(
-            f"The fit of {method.label} failed, so it gives no weights: {failed}. `vet` finds the usual causes: "
+            f"The fit of {method.label} failed, so it gives no weights: {failed}. The vet command finds the usual causes: "
             "outliers, extreme template values and a wrong mask. `keep_failed` gives the weights all the same."
         )
     survey, first = survey_of(observation), next(iter(fits.values()))

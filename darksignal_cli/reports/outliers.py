@@ -10,7 +10,7 @@ def outlier_table(outliers: Outliers, detail: bool = False) -> Table:
             str(each.pixel),
             number(each.longitude, 2),
             number(each.latitude, 2),
-            f"{each.contrast:.3g}",
+            number(each.contrast, 2),
             f"{each.sigmas:+.0f}",
         )
         for each in outliers.worst

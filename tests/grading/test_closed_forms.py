@@ -136,8 +136,9 @@ def test_the_limits_on_erasure():
 
 def test_the_limits_on_added_power():
     # The chance fit has equal mean and s.d., so it is exponential, with its 99% point at ln(100) times the mean.
+    # It grows with the weighted map's power, which is 2 + 0.8 where a baseline's is 2.
     left = band_tests(added=0.8, slope=0.5, power=4.0, supplied=False).added_power_proved
-    assert left == pytest.approx((0.5 - norm.ppf(0.99) * 0.1) ** 2 * 4 - 0.02 * np.log(100))
+    assert left == pytest.approx((0.5 - norm.ppf(0.99) * 0.1) ** 2 * 4 - 0.02 * (1 + 0.8 / 2) * np.log(100))
     # Weights that differ from every baseline, where the data agree with them, are not shown to be wrong.
     assert band_tests(added=4.0, slope=0.0, power=4.0).added_power_proved == 0
     assert band_tests(added=0.3).added_power[0].high == pytest.approx(0.3)

@@ -98,6 +98,16 @@ class BandTests:
         return self.null.linear_error - (1 - self.linear_transfer) ** 2 * self.found.total
 
     @property
+    def _louder(self) -> Array:
+        """If the weights are exact, the weighted map is a clean sky, and any power beyond the baselines' is real."""
+        return np.maximum(self.found.power_kept, 1)
+
+    @property
+    def _chance_fit(self) -> Array:
+        """The mean power of linear regression's chance fit to such a sky."""
+        return self._louder * self.null.linear_error
+
+    @property
     def _z(self) -> float:
         return float(-ndtri(self.fail_error / len(self.null.bands)))
 
@@ -108,7 +118,7 @@ class BandTests:
         """
         change = self.found.change
         shown = np.maximum(change.slope - self._z * change.error, 0) ** 2 * change.power
-        return shown - self._sound_distance(self.null.linear_error)
+        return shown - self._sound_distance(self._chance_fit)
 
     def _too_far(self) -> Array:
         """The added power that is needed to put the map so far from every response that the data allow."""
@@ -120,7 +130,7 @@ class BandTests:
         added, lost = np.clip([self.limits.max_added_power_excess, self.limits.max_contaminated_deficit], 0, 1e3)
         allowed = added + lost**2 * self.found.total
         # Exact weights differ from any fit by its chance overlap with the templates.
-        whole = change.power - self._sound_distance(np.maximum(allowed, self.null.linear_error))
+        whole = change.power - self._sound_distance(np.maximum(allowed, self._chance_fit))
         return added + np.maximum(whole, self.found.nonlinear_change - self._sound_distance(allowed))
 
     def _sound_distance(self, usual: Array) -> Array:
@@ -129,6 +139,6 @@ class BandTests:
         The error scatters from sky to sky as linear regression's does, and the baseline has an error of its own.
         """
         null, spread = self.null, self.found.spread
-        variance = usual * null.linear_error_variance / (null.linear_error + TINY) + spread.var(axis=0)
+        variance = usual * self._louder * null.linear_error_variance / (null.linear_error + TINY) + spread.var(axis=0)
         by_band = map(Gamma.with_moments, usual + spread.mean(axis=0), variance)
         return np.array([each.quantile(1 - self.fail_error / len(self.null.bands)) for each in by_band])

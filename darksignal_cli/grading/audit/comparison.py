@@ -81,6 +81,11 @@ class Comparison:
     selection: PatternSlope
     """Of the weights themselves."""
 
+    @property
+    def power_kept(self) -> Array:
+        """The weighted map's power over a baseline's: (1 − e)² + added/⟨x, x⟩."""
+        return np.mean((1 - self.shares) ** 2 + self.added / self.total, axis=0)
+
     @classmethod
     def of(cls, null: Expectations, weights: Array) -> Self:
         survey, signal, corrected = null.survey, null.signal_power, null.weighted(weights)

@@ -6,7 +6,7 @@ from darksignal_cli.core.results import Estimate, Verdict
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.band_tests import PASS_ERROR, BandTests
-from darksignal_cli.grading.audit.comparison import Comparison
+from darksignal_cli.grading.audit.comparison import TINY, Comparison
 from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.gates import GateResult, Gates
 
@@ -79,13 +79,16 @@ def examine_data(
     corrected = null.weighted(weights)
     before, after = trends.bins.means(survey.values), trends.bins.means(corrected)
     chi_squared = float(trends.chi_squared(after).sum())
-    left, flattened = trends.joint_p_value(after), null.fitted_trends.below(chi_squared)
+    found = Comparison.of(null, weights)
+    # Weights that remove what the reference could not leave a quieter map than the mocks, and so flatter trends.
+    quieter = min(float(found.power_kept.min()), 1.0) + TINY
+    left, flattened = trends.joint_p_value(after), null.fitted_trends.below(chi_squared / quieter)
     reference_passes = trends.joint_p_value(trends.bins.means(null.reference.corrected)) > PASS_ERROR
 
     tested = BandTests(
         null,
         linear_transfer,
-        Comparison.of(null, weights),
+        found,
         limits,
         fail_error,
         reference_passes,

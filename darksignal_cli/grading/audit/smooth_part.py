@@ -30,6 +30,8 @@ EMULATED_PIXELS = 40_000
 # second figure. Using them only as coordinates gives less than the first. A missing template that resembles a
 # supplied one lies between.
 FOLLOWS_TEMPLATES = (0.25, 0.45)
+# The templates' own detail gives 0.7 for weights fitted to smoothed CatWISE templates, and below 0.5 if one is missing.
+FOLLOWS_DETAIL = 0.6
 
 RemainderKind = Literal["negligible", "flexible", "unclear", "unexplained"]
 
@@ -75,17 +77,32 @@ def remainder_kind(footprint: Footprint, part: SmoothPart, seed: int) -> tuple[R
     # Whole 2 × 2 cells are held out, so that the detail within them is new to the trees.
     cells = np.unique(codes >> 2, return_inverse=True)[1]
     lot = rng.random(cells.max() + 1)[cells] * max(len(cells) / EMULATED_PIXELS, 1)
-    train, test = np.flatnonzero(lot < 0.7), np.flatnonzero((lot >= 0.7) & (lot < 1))
-    remainder = np.clip(part.remainder, *np.quantile(part.remainder, [0.002, 0.998]))
-    survey = Survey(footprint, remainder, multiplicative=False).subset(train)
-    predicted = Method("gbm", {"trees": 150}).predict(survey, footprint.subset(test), seed)
-    groups = np.unique(cells[test], return_inverse=True)[1]
-    real, emulated = (
-        each - (np.bincount(groups, each) / np.bincount(groups))[groups] for each in (remainder[test], predicted)
-    )
-    correlation = float(real @ emulated / (np.linalg.norm(real) * np.linalg.norm(emulated) + 1e-300))
-    low, high = FOLLOWS_TEMPLATES
+    rows = np.flatnonzero(lot < 1)
+    train, test = np.flatnonzero(lot[rows] < 0.7), np.flatnonzero(lot[rows] >= 0.7)
+    sample, groups = footprint.subset(rows), np.unique(cells[rows], return_inverse=True)[1]
+
+    def detail(values: Array, cell: Index) -> Array:
+        return values - (np.bincount(cell, values) / np.maximum(np.bincount(cell), 1))[cell]
+
+    remainder = _trimmed(part.remainder[rows])
+    # Weights that follow a smoothed template differ from the raw one by its detail, which is no sign of another.
+    details = np.column_stack([detail(_trimmed(column), groups) for column in sample.templates.T])
+    smoothing = details @ np.linalg.lstsq(details[train], remainder[train])[0]
+
+    def agreement(real: Array, predicted: Array) -> float:
+        real, predicted = (detail(each, groups[test]) for each in (real, predicted))
+        return float(real @ predicted / (np.linalg.norm(real) * np.linalg.norm(predicted) + 1e-300))
+
+    if (correlation := agreement(remainder[test], smoothing[test])) > FOLLOWS_DETAIL:
+        return "flexible", correlation
+    survey = Survey(sample, remainder - smoothing, multiplicative=False)
+    predicted = Method("gbm", {"trees": 150}).predict(survey.subset(train), sample.subset(test), seed)
+    correlation, (low, high) = agreement(survey.values[test], predicted), FOLLOWS_TEMPLATES
     return "flexible" if correlation > high else "unclear" if correlation > low else "unexplained", correlation
+
+
+def _trimmed(values: Array) -> Array:
+    return np.clip(values, *np.quantile(values, [0.002, 0.998]))
 
 
 def _best_link(basis: str, span: Span, weights: Array) -> SmoothPart:
