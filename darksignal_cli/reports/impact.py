@@ -105,8 +105,8 @@ def _next_steps(result: Impact) -> Iterator[str]:
     if result.withheld or not open_gates:
         return
     worst = [result.parameters[gate.control] for gate in open_gates]
-    keeps_modes = result.provenance.options.get("method", {}).get("keep_modes", True)
-    if any(gate.control.startswith("dipole") for gate in open_gates) and not keeps_modes:
+    method = result.provenance.options.get("method")
+    if any(gate.control.startswith("dipole") for gate in open_gates) and method and not method.get("keep_modes"):
         yield Advice("Fit the dipole alongside the templates.", Command("impact", {"keep_modes": "dipole"}))
     if all(gate.measure == "bias" for gate in open_gates):
         yield Advice("If you publish the debiased value, grade that.", Command("impact", {"debiased": True}))
