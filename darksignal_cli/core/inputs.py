@@ -66,3 +66,5 @@ class Inputs:
     """The selection of an export's mocks, which must not change when the default corrector does."""
     template_records: Mapping[str, TemplateRecord] = field(default_factory=dict)
     """By template name. Empty for maps that were not read by `load`."""
+    whole: "Inputs | None" = field(default=None, repr=False)
+    """For one region's inputs, those that it was cut from."""

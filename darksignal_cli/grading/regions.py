@@ -61,7 +61,7 @@ def _region(inputs: Inputs, name: str, rows: Index) -> Inputs:
         f"The region {name} has {len(rows):,} of the pixels.",
         *(f"In {name}: {n}" for n in dropped),
     )
-    part = Inputs(footprint, notes=notes, files=inputs.files, read_options=inputs.read_options)
+    part = Inputs(footprint, notes=notes, files=inputs.files, read_options=inputs.read_options, whole=inputs)
     if survey := inputs.survey:
         values = survey.values[rows]
         if np.ptp(values) == 0 or (survey.multiplicative and values.max() <= -1):

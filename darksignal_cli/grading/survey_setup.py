@@ -60,6 +60,8 @@ class SurveySetup:
             raise InputError("These inputs have regions, which only correct and grade_parts take into account.")
         if isinstance(source, Inputs):
             _check_memory("fitting", source.footprint)
+            # Workers have no use for the other regions.
+            source = replace(source, whole=None) if source.whole else source
         return cls(source or FlatWorld(), assumed or Assumptions(), seed, blind)
 
     @property
