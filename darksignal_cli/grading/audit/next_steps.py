@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 SAME_WEIGHTS = 0.02
 # A trial is a fit and an audit. On more pixels than this, that is left to the user.
 MAX_TRIAL_PIXELS = 250_000
+# A step below the limit for advice is still worth a word where nothing else is found.
+FAINT_STEP_SIGMAS = 2.0
 NOTHING_HELPS = (
     "No mask, region, dropped template or scale cut that DarkSignal can find would help. Look for a template that "
     "traces what is left: the HTML report maps it."
@@ -82,6 +84,7 @@ class Steps:
         yield from (*new, *cut)
         if unsettled and not (new or cut):
             yield NOTHING_HELPS
+            yield from self._faint_step()
 
     def _new_weights(self) -> Iterator[Advice]:
         """From the default corrector, on inputs with every fault mended."""
@@ -145,6 +148,11 @@ class Steps:
         if cut := _passing_scales([self.result]):
             sentence = f"These weights pass the gates{_within(cut)}. Cut the other scales, if your analysis can."
             yield Advice(sentence, Command("audit", cut))
+
+    def _faint_step(self) -> Iterator[str]:
+        for step in self._diagnosis.steps[: not self.auditor.setup.blind]:
+            if (sigmas := abs(step.size) / step.error) > FAINT_STEP_SIGMAS:
+                yield f"There may be {step.phrase()} ({sigmas:.1f}σ). If the imaging differs there, give `regions`."
 
     def _missing_templates(self) -> Iterator[str]:
         supplied, remainder = self.result.inputs.templates, self.result.weights.remainder
