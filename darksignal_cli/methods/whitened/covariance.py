@@ -22,10 +22,10 @@ def coefficient_covariance(problem: Problem, estimate: Estimate) -> tuple[Array,
     if len(precisions):
         columns = side_by_side(bends.jacobian(smoothed))
         posterior = np.linalg.inv(gram_of(problem.projection.whiten(columns)) + np.diag(precisions))
-        response = np.vstack([-linear.fit(columns), np.eye(len(precisions))])
+        response = np.vstack([-linear.fit_columns(columns), np.eye(len(precisions))])
         covariance, freedom = response @ posterior @ response.T, 1 - precisions * np.diag(posterior)
 
-    sums = np.hstack([np.ones((len(scale), 1)), span.basis, smoothed.noise.T]) * (linear.weights / scale)[:, None]
+    sums = linear.weighted_columns() / scale[:, None]
     sums -= np.outer(span.coverage / scale, scale @ sums)
     residuals = points.runs((problem.weighted.values - estimate.fitted) * scale)
     for pyramid, residual, run in zip(points.pyramids, residuals, points.runs(sums), strict=True):

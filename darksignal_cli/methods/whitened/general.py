@@ -18,9 +18,8 @@ from darksignal_cli.methods.whitened.training import Target, seed_network, train
 MAX_INPUTS = 8
 # Where no term is kept, the polynomial is tried if the products on offer have this mean z². By chance it is 1.2.
 HINT = 3.0
-# Shares of the average are multiples of one over this.
-SHARE_STEPS = 6
-CHARGE = 2.0
+# The shares that a rival can have in the average. A smaller one would not repay its cost.
+SHARES = (0, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +89,7 @@ def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Riv
     add(Bends(polynomial=polynomial.only(np.flatnonzero(freedom > IDLE_COLUMN))), log_evidence, freedom.sum())
     if len(found) > 1 or len(tails) < len(estimate.variances):
         seed = seed_network(target, smoothed, inputs, weights[list(inputs)] ** 2 + 0.01)
-        if trained := train(target, smoothed, seed):
+        if trained := train(target, smoothed, seed, to_beat=max(rival.log_evidence for rival in found)):
             add(Bends(network=trained.network), trained.log_evidence, trained.freedom)
     return found
 
@@ -104,9 +103,8 @@ def averaged(problem: Problem, best: Estimate, others: list[Estimate]) -> Estima
     residuals = np.column_stack([problem.centred - each.bends.values(smoothed) for each in every])
     white = problem.projection.whiten(residuals).astype(float)
     charges = np.array([each.general_freedom + each.term_freedom + _search_cost(each) for each in every])
-    grid = np.array([own for own in product(range(SHARE_STEPS + 1), repeat=len(every)) if sum(own) == SHARE_STEPS])
-    grid = grid / SHARE_STEPS
-    shares = grid[np.argmin(np.sum(grid @ (white.T @ white) * grid, axis=1) + CHARGE * grid @ charges)]
+    grid = np.array([own for own in product(SHARES, repeat=len(every)) if np.isclose(sum(own), 1)])
+    shares = grid[np.argmin(np.sum(grid @ (white.T @ white) * grid, axis=1) + 2 * grid @ charges)]
     terms: dict[Term, Array] = {}
     variances: dict[Term, float] = {}
     gains: dict[Term, float] = {}

@@ -35,11 +35,18 @@ class LinearTerms:
         sizes = np.outer(sizes, sizes)
         return cls(span.basis, noise, weights, np.linalg.pinv(gram / sizes, 1e-9, hermitian=True) / sizes)
 
-    def fit(self, maps: Array) -> Array:
-        """The slopes (term, …) of maps (pixel, …)."""
-        weighted = (maps.T * self.weights).T
-        sums = [weighted.sum(axis=0)[None], self.basis.T @ weighted, self.noise @ weighted.astype(np.float32)]
-        return self.inverse @ np.concatenate(sums)
+    def fit(self, values: Array) -> Array:
+        """The slopes of a map."""
+        weighted = values * self.weights
+        return self.inverse @ np.r_[weighted.sum(), weighted @ self.basis, self.noise @ weighted.astype(np.float32)]
+
+    def fit_columns(self, maps: Array) -> Array:
+        """The slopes (term, map) of maps (pixel, map), in single precision."""
+        return self.inverse @ (self.weighted_columns().T.astype(np.float32) @ maps)
+
+    def weighted_columns(self) -> Array:
+        """W X."""
+        return np.hstack([np.ones((len(self.weights), 1)), self.basis, self.noise.T]) * self.weights[:, None]
 
     def values(self, slopes: Array) -> Array:
         return linear_values(self.basis, self.noise, slopes)

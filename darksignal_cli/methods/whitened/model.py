@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import strmm
 
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Geometry
 from darksignal_cli.methods.whitened.placing import Grid
+from darksignal_cli.methods.whitened.projection import side_by_side
 from darksignal_cli.methods.whitened.response import Bends
 from darksignal_cli.methods.whitened.smoothing import BLURS
 from darksignal_cli.methods.whitened.templates import Smoothed, Templates
@@ -104,9 +106,11 @@ class Model:
 
     def uncertainty(self, smoothed: Smoothed, reference: Array) -> Array:
         """The posterior s.d. of the prediction relative to the design row `reference`, given the terms kept."""
-        variances, shift = np.empty(len(smoothed)), (reference @ self._root).astype(np.float32)
+        variances = np.empty(len(smoothed))
         for rows, blocks in self._designs(smoothed):
-            spread = (np.concatenate([block.T for block in blocks], dtype=np.float32).T @ self._root) - shift
+            design = side_by_side(blocks)
+            design -= reference.astype(np.float32)
+            spread = strmm(1.0, self._root, design.T, overwrite_b=True).T
             variances[rows] = np.einsum("ij,ij->i", spread, spread)
         return self.unit * np.sqrt(variances)
 
@@ -120,10 +124,11 @@ class Model:
 
     @cached_property
     def _root(self) -> Array:
-        """R, with R Rᵀ = covariance."""
+        """An upper triangular R, with RᵀR = covariance."""
         sizes = np.sqrt(np.maximum(np.diag(self.covariance), 1e-300))
         strengths, directions = np.linalg.eigh(self.covariance / np.outer(sizes, sizes))
-        return (sizes[:, None] * directions * np.sqrt(np.maximum(strengths, 0))).astype(np.float32)
+        root = np.linalg.qr((directions * np.sqrt(np.maximum(strengths, 0))).T, mode="r") * sizes
+        return np.asfortranarray(root, np.float32)
 
     def _designs(self, smoothed: Smoothed, stride: int = 1) -> Iterator[tuple[slice, list[Array]]]:
         """Runs of pixels, each with its blocks of ∂prediction/∂coefficient (pixel, coefficient)."""

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.blending import blend_columns
 from darksignal_cli.methods.whitened.estimate import Estimate, Problem
 from darksignal_cli.methods.whitened.evidence import log_evidence, marginalised
@@ -65,13 +65,16 @@ class Plausible:
         gram = gram_of(side_by_side([white, problem.projection.whiten(columns)]))
         fixed = np.r_[prior, np.full(blends.shape[1], BLEND_PRECISION)]
         first = len(gram) - len(extra.parameters)
-        extra, chosen = _what_is_left(extra, gram, fixed, estimate, first, problem.variance)
+        bent = bool(general.general or any(term.kind != "tail" for term in estimate.variances))
+        if bent:
+            extra = _suited(extra, gram, fixed, estimate, first, problem.variance)
+        chosen = np.sort(np.argsort(extra.precisions, kind="stable")[:POLYNOMIAL_COLUMNS])
+        extra = extra.only(chosen)
 
         # With unit total variance, the polynomial takes the same prior as any other term.
         spread = np.r_[np.ones(first), (extra.precisions * np.sum(1 / extra.precisions)) ** -0.5]
         order = np.r_[:first, first + chosen]
         gram = gram[np.ix_(order, order)] * np.outer(spread, spread)
-        bent = bool(general.general or any(term.kind != "tail" for term in estimate.variances))
         odds = [*(_odds(term, estimate) for term in terms), ODDS_ONCE_BENT if bent else TERMS_PER_KIND]
         gram /= 1 + _doubt(estimate)
         sweeps = gibbs(marginalised(gram, fixed), [*(t.width for t in terms), len(chosen)], odds, problem.variance, rng)
@@ -144,15 +147,13 @@ def _gaussian(precision: Array, pulls: Array, rng: np.random.Generator) -> Array
     return cho_solve(factor, pulls, check_finite=False) + scatter
 
 
-def _what_is_left(
+def _suited(
     polynomial: Polynomial, gram: Array, fixed: Array, estimate: Estimate, first: int, variance: float
-) -> tuple[Polynomial, Index]:
-    """The polynomial with the prior that suits what the fit leaves, cut to the columns that matter, and which."""
+) -> Polynomial:
+    """The polynomial with the prior that suits what the fit leaves. Its columns start at `first`."""
     kept = np.r_[fixed, *(np.full(term.width, 1 / own) for term, own in estimate.variances.items())]
     order = np.r_[: 1 + len(kept), first : len(gram)]
-    polynomial = fit_polynomial(polynomial, marginalised(gram[np.ix_(order, order)], kept), variance)[0]
-    chosen = np.sort(np.argsort(polynomial.precisions)[:POLYNOMIAL_COLUMNS])
-    return polynomial.only(chosen), chosen
+    return fit_polynomial(polynomial, marginalised(gram[np.ix_(order, order)], kept), variance)[0]
 
 
 def _doubt(estimate: Estimate) -> float:

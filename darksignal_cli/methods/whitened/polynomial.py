@@ -7,7 +7,8 @@ cut to a finite basis. The evidence sets s, c and the ρᵢ, so many effects tha
 """
 
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement, pairwise
+from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -15,25 +16,23 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 from darksignal_cli.geometry.base import Array, Index
-from darksignal_cli.methods.whitened.terms import Feature, Features
+from darksignal_cli.methods.whitened.terms import POLYNOMIALS, Feature, Features
 
 # The highest degree in several templates, and in one alone.
 JOINT_DEGREE, OWN_DEGREE = 3, 6
 # The means and the precisions of the Gaussian priors on log s (over the data's variance), log ρ and log c.
 LOG_SIZE, LOG_DECAY, LOG_COUPLING = (-3.0, 0.1), (-1.5, 0.5), (-0.5, 0.5)
 # A column with fewer degrees of freedom than this is not worth evaluating.
-IDLE_COLUMN = 0.01
-MIX = 0.0
+IDLE_COLUMN = 0.02
 
 
-def coordinate(feature: Feature) -> Array:
-    """Between the template's value and its rank, and bounded."""
-    return feature.place + MIX * feature.line
+# (bin, power).
+POWERS = POLYNOMIALS[:, :1].astype(float) ** np.arange(OWN_DEGREE + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    """`degrees` is (column, input). `bases` is (input, degree, power): each Pᵢ in powers of its coordinate."""
+    """`degrees` is (column, input). `bases` is (input, degree, power): each Pᵢ in powers of `Feature.place`."""
 
     inputs: tuple[int, ...]
     degrees: Index
@@ -50,26 +49,58 @@ class Polynomial:
         joint = (combinations_with_replacement(range(count), total) for total in range(1, JOINT_DEGREE + 1))
         rows = [np.bincount(each, minlength=count) for total in joint for each in total]
         degrees = np.vstack([rows, *(single * degree for degree in range(JOINT_DEGREE + 1, OWN_DEGREE + 1))])
-        bases = np.array([_orthonormal_basis(coordinate(features[number])) for number in inputs])
+        bases = np.array([_orthonormal_basis(features[number]) for number in inputs])
         precisions = np.exp(-_prior_design(degrees) @ _hyperprior(count)[0]) / variance
         return cls(inputs, degrees, bases, np.zeros(len(degrees)), precisions)
 
     def columns(self, features: Features) -> Array:
         """(pixel, column)."""
-        tables = [
-            basis.astype(np.float32) @ _powers(coordinate(features[number]))
-            for number, basis in zip(self.inputs, self.bases, strict=True)
-        ]
-        rows = np.empty((len(self.degrees), tables[0].shape[1]), np.float32)
-        for row, degrees in zip(rows, self.degrees.tolist(), strict=True):
-            first, *others = (table[degree] for table, degree in zip(tables, degrees, strict=True) if degree)
-            np.multiply(first, others[0] if others else 1, out=row)
+        factors = self._factors(features, OWN_DEGREE)
+        rows = np.empty((len(self.degrees), factors.shape[2]), np.float32)
+        for row, (first, *others) in zip(rows, self._places, strict=True):
+            np.multiply(factors[first], factors[others[0]] if others else 1, out=row)
             for other in others[1:]:
-                row *= other
+                row *= factors[other]
         return rows.T
 
     def values(self, features: Features) -> Array:
-        return self.columns(features) @ self.parameters.astype(np.float32)
+        """columns · parameters, with the columns that differ only in their last factor summed first."""
+        alone, heads, sums = self._grouped
+        total = sum(table.take(features[number].bins) for number, table in zip(self.inputs, alone, strict=True))
+        factors = self._factors(features, JOINT_DEGREE - 1)
+        for head, row in zip(heads, sums @ factors.reshape(sums.shape[1], -1), strict=True):
+            for place in head:
+                row *= factors[place]
+            total += row
+        return np.asarray(total)
+
+    @cached_property
+    def _tables(self) -> Array:
+        """Each Pᵢ above the constant, as (input, degree − 1, bin)."""
+        return (self.bases[:, 1:] @ POWERS.T).astype(np.float32)
+
+    @cached_property
+    def _places(self) -> list[tuple[tuple[int, int], ...]]:
+        """Where each column's factors lie in the tables."""
+        return [tuple((i, degree - 1) for i, degree in enumerate(own) if degree) for own in self.degrees.tolist()]
+
+    @cached_property
+    def _grouped(self) -> tuple[Array, list[tuple[tuple[int, int], ...]], Array]:
+        """The sum in each input alone (input, bin); the leading factors of the rest; and what multiplies those."""
+        alone = np.zeros(self._tables.shape[::2], np.float32)
+        heads = list(dict.fromkeys(places[:-1] for places in self._places if len(places) > 1))
+        sums = np.zeros((len(heads), len(self.inputs), JOINT_DEGREE - 1), np.float32)
+        for (*head, last), parameter in zip(self._places, self.parameters.tolist(), strict=True):
+            if head:
+                sums[heads.index(tuple(head)), *last] = parameter
+            else:
+                alone[last[0]] += parameter * self._tables[last]
+        return alone, heads, sums.reshape(len(heads), len(self.inputs) * (JOINT_DEGREE - 1))
+
+    def _factors(self, features: Features, highest: int) -> Array:
+        """(input, degree − 1, pixel)."""
+        tables = zip(self.inputs, self._tables[:, :highest], strict=True)
+        return np.array([table.take(features[number].bins, axis=1) for number, table in tables])
 
     def only(self, columns: Index) -> Self:
         own = {name: getattr(self, name)[columns] for name in ("degrees", "parameters", "precisions")}
@@ -118,15 +149,7 @@ def _hyperprior(inputs: int) -> Array:
     return np.array([LOG_SIZE, *[LOG_DECAY] * inputs, LOG_COUPLING]).T
 
 
-def _powers(values: Array) -> Array:
-    powers = np.ones((OWN_DEGREE + 1, len(values)), values.dtype)
-    for lower, higher in pairwise(powers):
-        np.multiply(lower, values, out=higher)
-    return powers
-
-
-def _orthonormal_basis(values: Array) -> Array:
+def _orthonormal_basis(feature: Feature) -> Array:
     """A template with few distinct values has fewer polynomials. The ridge takes the rest to zero."""
-    powers = _powers(values.astype(float))
-    moments = powers @ powers.T / len(values)
+    moments = POWERS.T * feature.counts @ POWERS / len(feature.bins)
     return np.linalg.inv(np.linalg.cholesky(moments + np.diag(1e-6 * np.diag(moments) + 1e-6)))

@@ -32,7 +32,7 @@ def neighbourhood_of(geometry: Geometry) -> Neighbourhood:
 
 
 def details_on(geometry: Geometry, templates: Array, numbers: list[int]) -> Array:
-    return neighbourhood_of(geometry).details(templates[:, numbers])
+    return neighbourhood_of(geometry).details(templates, numbers)
 
 
 def templates_of(footprint: Footprint) -> Templates:

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg.blas import sgemm
 
+from darksignal_cli.core.span import row_pieces
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.pyramid import Whitener
 
@@ -17,6 +18,8 @@ from darksignal_cli.methods.whitened.pyramid import Whitener
 ROWS_PER_SLOPE = 100
 # Directions weaker than this in a range are rounding in single precision.
 RANK_TOLERANCE = 1e-10
+# More values than this are whitened a few columns at a time, which bounds the temporaries.
+BATCH_VALUES, BATCH_COLUMNS = 2**22, 48
 
 
 class Projection:
@@ -64,7 +67,7 @@ class Projection:
     def adjoint(self, white: Array) -> Array:
         """The transpose of `whiten`, for columns that hold no linear terms."""
         pieces = [each.adjoint(own) for each, own in zip(self.whiteners, np.split(white, self.row_starts), strict=True)]
-        maps = _joined(pieces)
+        maps = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         subtract_product(maps, self.coverage[:, None], np.ones((1, len(maps)), np.float32) @ maps)
         return maps
 
@@ -80,12 +83,21 @@ class Projection:
         return (apart.transpose(0, 2, 1) @ self.grams[:, 1:, 1:] @ apart).sum(axis=0)
 
     def _apply(self, maps: Array) -> Array:
-        runs = np.split(maps, self.point_starts)
-        return _joined([each.apply(run) for each, run in zip(self.whiteners, runs, strict=True)])
+        if len(self.whiteners) == 1 and maps.size <= BATCH_VALUES:
+            return self.whiteners[0].apply(maps)
+        white = np.empty((sum(each.level_starts[-1] for each in self.whiteners), maps.shape[1]), np.float32)
+        pieces = zip(self.whiteners, np.split(maps, self.point_starts), np.split(white, self.row_starts), strict=True)
+        for whitener, run, rows in pieces:
+            for start in range(0, maps.shape[1], BATCH_COLUMNS):
+                rows[:, start : start + BATCH_COLUMNS] = whitener.apply(run[:, start : start + BATCH_COLUMNS])
+        return white
 
 
 def side_by_side(blocks: Sequence[Array]) -> Array:
-    return np.concatenate(blocks, axis=1, dtype=np.float32)
+    joined = np.empty((len(blocks[0]), sum(block.shape[1] for block in blocks)), np.float32)
+    for rows in row_pieces(joined):
+        np.concatenate([block[rows] for block in blocks], axis=1, out=joined[rows])
+    return joined
 
 
 def gram_of(white: Array) -> Array:
@@ -103,7 +115,3 @@ def subtract_product(total: Array, left: Array, right: Array) -> None:
         total -= left @ right.astype(np.float32)
     else:
         sgemm(-1.0, right.T, left.T, 1.0, total.T, overwrite_c=True)
-
-
-def _joined(pieces: list[Array]) -> Array:
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

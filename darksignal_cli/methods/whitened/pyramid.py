@@ -7,11 +7,11 @@ those variances whitens the map. Averages reach the largest scales, which a few 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from scipy.spatial import KDTree
 
 from darksignal_cli.core.span import row_pieces
@@ -84,6 +84,13 @@ class Pyramid:
         widths = np.repeat([block.shape[1] for block in blocks], np.diff(self.starts))
         return np.concatenate(blocks, axis=None).astype(np.int32), np.r_[0, np.cumsum(widths)].astype(np.int32)
 
+    @cached_property
+    def climbs(self) -> tuple[Any, ...]:
+        """The averages of the two finest levels, and one matrix for all the rest, which spares a call for each."""
+        averages = [level.average for level in self.levels]
+        rest = list(accumulate(averages[2:], lambda below, average: average @ below))
+        return (*averages[:2], *([vstack(rest, format="csr")] if rest else []))
+
     def whitener(self, residual: Array, flexibility: float = 0) -> "Whitener":
         """Fit each level's variance, and how far to trust its gradient, to a residual map.
 
@@ -117,7 +124,8 @@ class Pyramid:
             cells = parents
         rows = self.starts[-1]
         details = csr_array((np.concatenate(stencils, axis=None), *self.pattern), shape=(rows, rows + len(cells)))
-        return Whitener(tuple(level.average for level in self.levels), details, self.starts, np.array(variances))
+        averages = tuple(level.average for level in self.levels)
+        return Whitener(averages, self.climbs, details, self.starts, np.array(variances))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +136,8 @@ class Whitener:
     """
 
     averages: tuple[Any, ...]
+    climbs: tuple[Any, ...]
+    """The same, with the small ones joined."""
     details: Any
     level_starts: list[int]
     """The first row of each level, and last the number of rows."""
@@ -135,32 +145,32 @@ class Whitener:
 
     def after_scaling(self, scale: Array) -> Self:
         """L·diag(scale), which spares every column a pass of its own."""
-        first, details, scale = self.averages[0], self.details, scale.astype(np.float32)
+        first, details, scale = self.climbs[0], self.details, scale.astype(np.float32)
         data = details.data.copy()
         data[: details.indptr[len(scale)] : details.indptr[1]] *= scale
         first = csr_array((first.data * scale[first.indices], first.indices, first.indptr), shape=first.shape)
         details = csr_array((data, details.indices, details.indptr), shape=details.shape)
-        return replace(self, averages=(first, *self.averages[1:]), details=details)
+        return replace(self, averages=(first, *self.averages[1:]), climbs=(first, *self.climbs[1:]), details=details)
 
     def apply(self, maps: Array) -> Array:
         """L times each column of (pixel, column)."""
         stack = np.empty((self.details.shape[1], maps.shape[1]), np.float32)
         stack[: len(maps)] = maps
-        for average, (start, stop) in zip(self.averages, pairwise(self.level_starts), strict=True):
-            stack[stop : stop + average.shape[0]] = average @ stack[start:stop]
+        for climb, (start, stop) in zip(self.climbs, pairwise(self.level_starts), strict=False):
+            stack[stop : stop + climb.shape[0]] = climb @ stack[start:stop]
         return self.details @ stack
 
     @cached_property
     def _transposes(self) -> tuple[Any, list[Any]]:
-        return self.details.T, [average.T for average in self.averages]
+        return self.details.T, [climb.T for climb in self.climbs]
 
     def adjoint(self, white: Array) -> Array:
         """Lᵀ times each column."""
-        details, spreads = self._transposes
-        cells = np.split(details @ white, self.level_starts[1:])
-        for spread, (parents, children) in zip(spreads[::-1], pairwise(cells[::-1]), strict=True):
-            children += spread @ parents
-        return cells[0]
+        details, descents = self._transposes
+        stack = details @ white
+        for descent, (start, stop) in reversed(list(zip(descents, pairwise(self.level_starts), strict=False))):
+            stack[start:stop] += descent @ stack[stop : stop + descent.shape[1]]
+        return stack[: self.level_starts[1]]
 
     def covariance(self, sums: Array) -> Array:
         """The covariance of sumsᵀ·map, for maps that L whitens. Each column must add up to zero."""

@@ -95,8 +95,8 @@ def _sample(footprint: Footprint) -> Sample:
 
 def _suspects(footprint: Footprint, on_points: Templates) -> Smoothed:
     whole, neighbourhood = templates_of(footprint), neighbourhood_of(footprint.geometry)
-    floors = {number: neighbourhood.floor(column) for number, column in enumerate(whole.values.T)}
-    noisy = [number for number, floor in floors.items() if floor > SUSPECT_FLOOR * whole.axes[number].spread]
+    floors = neighbourhood.floors(whole.values)
+    noisy = [number for number, floor in enumerate(floors) if floor > SUSPECT_FLOOR * whole.axes[number].spread]
     blends = {number: least_risk_blend(own, floors[number]) for number, own in whole.details(noisy).items()}
     return Smoothed(on_points, blends, np.zeros(len(floors)), whole.axes)
 

@@ -8,7 +8,9 @@ from darksignal_cli.methods.whitened.general import averaged, rivals_to, worth_t
 from darksignal_cli.methods.whitened.rounds import choose_smoothing, choose_terms, hiding_terms, with_index
 from darksignal_cli.methods.whitened.sample import Sample
 
-MAX_ROUNDS = 8
+MAX_ROUNDS, ROUNDS_WITH_A_GENERAL_TERM = 8, 2
+# Hidden terms are sought in this many first rounds.
+SEEKING_ROUNDS = 3
 
 Observe = Callable[[Estimate], Data]
 """The data on the sample's points, which on a large map depend on the estimate so far."""
@@ -16,21 +18,25 @@ Observe = Callable[[Estimate], Data]
 
 def search(sample: Sample, observe: Observe, start: Estimate, evidence: float) -> tuple[Estimate, Problem]:
     """Settle the terms and the smoothing, let the general terms compete, and average those that fit well."""
-    estimate, problem = settle(sample, observe, start, evidence)
+    estimate, problem = settle(sample, observe, start, evidence, set(sample.suspects.blends))
     if not worth_trying(estimate):
         return estimate, problem
     ranked = sorted(rivals_to(problem, estimate, evidence), key=lambda rival: -rival.log_evidence)
     best, *others = (rival.estimate for rival in ranked)
     if best is not estimate:
-        best, problem = settle(sample, observe, refitted(problem, best), evidence)
+        best, problem = settle(sample, observe, refitted(problem, best), evidence, set())
     return (refitted(problem, averaged(problem, best, others)) if others else best), problem
 
 
-def settle(sample: Sample, observe: Observe, estimate: Estimate, evidence: float) -> tuple[Estimate, Problem]:
-    """Rounds of: fit the covariance to the residual, choose terms, refit the slopes, and choose the smoothing."""
+def settle(
+    sample: Sample, observe: Observe, estimate: Estimate, evidence: float, untried: set[int]
+) -> tuple[Estimate, Problem]:
+    """Rounds of: fit the covariance to the residual, choose terms, refit the slopes, and choose the smoothing.
+
+    Noise in the `untried` templates may hide terms, so those are sought in their smoothed forms too.
+    """
     suspects = sample.suspects.blends
-    untried = set(suspects)
-    for rounds_left in reversed(range(MAX_ROUNDS)):
+    for rounds_left in reversed(range(ROUNDS_WITH_A_GENERAL_TERM if estimate.bends.general else MAX_ROUNDS)):
         problem, previous = Problem.of(sample, observe(estimate), estimate), estimate
         if len(estimate.smoothed.direction) not in estimate.smoothed.axes:
             estimate = with_index(problem, estimate)
@@ -39,8 +45,12 @@ def settle(sample: Sample, observe: Observe, estimate: Estimate, evidence: float
         smoothed = estimate.smoothed
         if rounds_left:
             estimate = choose_smoothing(problem, estimate, design, evidence)
-            untried -= estimate.smoothed.blends.keys()
-        if rounds_left > 1 and untried and (hiding := hiding_terms(problem, estimate, scores, untried, evidence)):
+            untried = untried - estimate.smoothed.blends.keys()
+        if (
+            rounds_left >= MAX_ROUNDS - SEEKING_ROUNDS
+            and untried
+            and (hiding := hiding_terms(problem, estimate, scores, untried, evidence))
+        ):
             blends = {**estimate.smoothed.blends, **{number: suspects[number] for number in hiding}}
             estimate, untried = replace(estimate, smoothed=estimate.smoothed.with_blends(blends)), untried - hiding
         grew = any(term not in previous.variances for term in estimate.variances)

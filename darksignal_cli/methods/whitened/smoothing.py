@@ -9,6 +9,7 @@ cells of 2 × 2 pixels. The template alone cannot tell noise from real pixel-sca
  structure, so the blend a is chosen by how the galaxies respond.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from darksignal_cli.core.span import row_pieces
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.base import Array, Geometry, Index
 from darksignal_cli.geometry.flat import Flat
@@ -34,7 +36,7 @@ OWN_WEIGHTS = 1 - np.array([1 / 9, (51 / 3**5) ** 2, 1 / (2 * np.pi * 18)])
 WHITE_GAIN = 1.008
 # The share of pixels, the roughest, that are taken for real peaks, and the variance of a Gaussian cut there.
 PEAKS, VARIANCE_WITHOUT_PEAKS = 0.05, 0.759
-FLOOR_SAMPLE = 100_000
+FLOOR_SAMPLE = 15_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,27 +65,36 @@ class Neighbourhood:
         spread = csr_array((self.mean.data, cell[self.mean.indices], self.mean.indptr), (len(cell), len(sizes)))
         return cell, average, average @ spread
 
-    def details(self, maps: Array) -> Array:
-        """The details of maps (pixel, map), as (map, blur, pixel)."""
+    def details(self, maps: Array, numbers: list[int]) -> Array:
+        """The details of these of the maps (pixel, map), as (map, blur, pixel)."""
         # Without their offsets, single precision is enough.
-        centred = np.subtract(maps, np.median(maps[:: len(maps) // 100 + 1], axis=0), order="C").astype(np.float32)
+        offsets = np.median(maps[:: len(maps) // 100 + 1, numbers], axis=0)
+        centred = np.empty((len(maps), len(numbers)), np.float32)
+        for rows in row_pieces(centred):
+            centred[rows] = maps[rows, numbers] - offsets
         cell, average, cell_mean = self._cells
         narrow = self.mean @ centred
         middle = _repeated(self.mean, narrow, MIDDLE_PASSES - 1)
         wide = self.mean @ _repeated(cell_mean, average @ middle, CELL_PASSES).take(cell, axis=0)
-        details = np.empty((maps.shape[1], BLURS, len(maps)), np.float32)
+        details = np.empty((len(numbers), BLURS, len(maps)), np.float32)
         for number, blurred in enumerate((narrow, middle, wide)):
-            details[:, number] = np.subtract(centred, blurred, out=blurred).T
+            for rows in row_pieces(centred):
+                details[:, number, rows] = (centred[rows] - blurred[rows]).T
         return details
 
-    def floor(self, values: Array) -> float:
-        """The s.d. of a map's white floor: the scatter of (1 − S)² t, which removes all that is smooth."""
-        rough = (values - values.mean()).astype(np.float32)
-        for _ in range(2):
-            rough -= self.mean @ rough
-        squares = np.square(rough[:: len(rough) // FLOOR_SAMPLE + 1], dtype=float)
-        bulk = squares[squares <= np.quantile(squares, 1 - PEAKS)]
-        return float(np.sqrt(bulk.mean() / VARIANCE_WITHOUT_PEAKS / WHITE_GAIN))
+    def floors(self, maps: Array) -> Array:
+        """The s.d. of the white floor of each of the maps (pixel, map).
+
+        It is the scatter of (1 − S)² t, which removes all that is smooth over three pixels.
+        """
+        rows = np.arange(0, len(maps), len(maps) // FLOOR_SAMPLE + 1)
+        own = csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(rows), len(maps)))
+        near = self.mean[rows]
+        stencil = own - 2 * near + near @ self.mean
+        # Its rows add up to zero only to single precision, which a large offset would outweigh.
+        squares = np.sort((stencil @ maps - stencil.sum(axis=1)[:, None] * maps[rows]) ** 2, axis=0)
+        bulk = squares[: math.ceil((1 - PEAKS) * len(squares))]
+        return np.sqrt(bulk.mean(axis=0) / VARIANCE_WITHOUT_PEAKS / WHITE_GAIN)
 
 
 def least_risk_blend(details: Array, noise: float) -> Array:
@@ -106,8 +117,8 @@ def template_noise(footprint: Footprint) -> Array:
 
     It bounds the pixel noise from above, since real structure at the pixel scale counts too.
     """
-    neighbourhood = Neighbourhood.of(footprint.geometry)
-    return np.minimum([neighbourhood.floor(column) / (column.std() or 1.0) for column in footprint.templates.T], 1.0)
+    spreads = np.array([column.std() or 1.0 for column in footprint.templates.T])
+    return np.minimum(Neighbourhood.of(footprint.geometry).floors(footprint.templates) / spreads, 1.0)
 
 
 def _repeated(operator: Any, maps: Array, times: int) -> Array:

@@ -13,7 +13,7 @@ from darksignal_cli.methods.whitened.terms import Axis, Feature, Features
 # The sparse products are fastest on a few maps at once.
 MAPS_AT_ONCE = 8
 # A map with more pixels than the first figure is taken in pieces of the second, which stay in the processor's cache.
-LARGE, PIECE = 160_000, 16_384
+LARGE, PIECE = 160_000, 8_192
 
 Blends = Mapping[int, Array]
 """The blend a of each template that is smoothed, by its column."""

@@ -87,8 +87,13 @@ def seed_network(target: Target, features: Features, numbers: tuple[int, ...], r
     return Network(numbers, parameters, precisions)
 
 
-def train(target: Target, features: Features, network: Network, hessians: int = MAX_HESSIANS) -> Trained | None:
-    """Alternately set the priors and descend, until the evidence stops rising. None if no unit is left."""
+def train(
+    target: Target, features: Features, network: Network, hessians: int = MAX_HESSIANS, to_beat: float = -np.inf
+) -> Trained | None:
+    """Alternately set the priors and descend, until the evidence settles or cannot reach `to_beat`.
+
+    None if no unit is left.
+    """
     baseline, previous = target.residual(np.zeros(len(target.projection.coverage), np.float32))[0], -np.inf
     inputs = network_inputs(features, network.inputs)
     for number in range(hessians):
@@ -103,7 +108,8 @@ def train(target: Target, features: Features, network: Network, hessians: int = 
         network, cost = _descend(target, inputs, network, gram + prior + DAMPING * np.diag(np.diag(gram)))
         occam = np.linalg.slogdet(gram + prior)[1] - np.log(network.precisions).sum()
         evidence = (baseline - cost - occam) / 2
-        if abs(evidence - previous) < SETTLED:
+        rise = evidence - previous
+        if abs(rise) < SETTLED or evidence + (hessians - number) * max(rise, 0) < to_beat:
             break
         previous = evidence
     return Trained(network, evidence, float(_freedom(network, gram).sum()))

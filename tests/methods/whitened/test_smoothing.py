@@ -13,7 +13,7 @@ from darksignal_cli.methods.whitened.smoothing import BLUR_VARIANCES, OWN_WEIGHT
 def test_details_on_a_periodic_grid_are_those_of_a_box_filter():
     image = np.zeros((48, 64))
     image[0, 32] = 1
-    details = Neighbourhood.of(Flat(image.shape, np.arange(image.size), True)).details(image.reshape(-1, 1))[0]
+    details = Neighbourhood.of(Flat(image.shape, np.arange(image.size), True)).details(image.reshape(-1, 1), [0])[0]
     blurs = image - details.reshape(-1, *image.shape)
     for passes in range(1, 6):
         image = uniform_filter(image, 3, mode="wrap")
