@@ -11,17 +11,18 @@ import psutil
 
 from darksignal_cli.errors import InputError
 
-CONTROL_GROUPS = Path("/sys/fs/cgroup")
+CONTROL_GROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 KEPT_BYTES = 2**30
 
 Job = Literal["reading", "fitting", "drawing mocks of"]
-# What one process needs beyond the maps that it holds, from benchmarks/memory.py: bytes for each pixel, for each
-# pixel and template, and for each pixel of the whole sphere.
+# What one process needs beyond the maps that it holds: bytes for each pixel, for each pixel and template, and for
+# each pixel of the whole sphere. The totals match correct and audit on 1.37 million pixels at Nside 512 with 20
+# templates (benchmarks/memory.py), and the middle figure counts the copies of the templates that they make.
 NEEDS: dict[Job, tuple[int, int, int]] = {
-    "reading": (60, 20, 0),
-    "fitting": (300, 30, 0),
-    "drawing mocks of": (500, 40, 20),
+    "reading": (120, 24, 0),
+    "fitting": (300, 8, 0),
+    "drawing mocks of": (600, 24, 60),
 }
 
 
@@ -75,7 +76,7 @@ def peak_private_memory() -> int:
 def _room_in_control_groups() -> Iterator[int]:
     """Under each limit of either version of Linux's cgroups. Cached files are given up on demand, so they count."""
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in MEMBERSHIP.read_text().splitlines():
             _, controller, name = line.split(":", 2)
             if controller in ("", "memory"):
                 limit, used = ("memory.limit_in_bytes", "total_rss") if controller else ("memory.max", "anon")
