@@ -1,9 +1,7 @@
 """`darksignal tau`. Each command imports its science only when it runs, so that help is quick."""
 
 import json
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -44,26 +42,34 @@ def reproduce(
     """Run the whole study, from simulation to verdict.
 
     The verdict is the worst under any shift, so status 1 is a finding and the outputs are complete.
+    Run a stopped study again to resume it.
     """
     from darksignal_cli.plugin import new_folder, save_figure, write_text
     from darksignal_tau.documents import reproduction_document, reproduction_figures
     from darksignal_tau.model import save_model
+    from darksignal_tau.reading import Reader
+    from darksignal_tau.reproduce import KEPT_SUITES
     from darksignal_tau.reproduce import reproduce as run_study
     from darksignal_tau.training import Trainer
+    from darksignal_tau.workspace import workspace
 
     with session(run, [out and _unused(out)], reporting) as running:
         running.protect(None)
-        trainer = Trainer(training.settings(preset), running.runner, device)
-        with ExitStack() as stack:
-            folder = stack.enter_context(new_folder(out)) if out else Path(stack.enter_context(TemporaryDirectory()))
-            result = run_study(folder, simulation.settings(preset), trainer, limits.settings(), run.seed)
+        settings, gates, kept = simulation.settings(preset), limits.settings(), run.checkpoint_folder
+        trainer = Trainer(training.settings(preset), Reader(running.runner, device))
+        home = out.parent if out else Path(kept) if kept else None
+        with workspace(home, settings, run.seed, kept is not None, run.fresh) as folder:
+            result = run_study(folder, settings, trainer, gates, run.seed)
             content = result.to_dict()
             if out:
-                write_text(folder / "result.json", json.dumps(content, indent=2) + "\n")
-                for study in (result.full, result.cut):
-                    save_model(study.model, folder / f"{study.model.card.mode}.safetensors")
-                for name, figure in reproduction_figures(result).items():
-                    save_figure(figure.draw(), folder / f"tau-{name}.png")
+                with new_folder(out) as partial:
+                    write_text(partial / "result.json", json.dumps(content, indent=2) + "\n")
+                    for study in (result.full, result.cut):
+                        save_model(study.model, partial / f"{study.model.card.mode}.safetensors")
+                    for name, figure in reproduction_figures(result).items():
+                        save_figure(figure.draw(), partial / f"tau-{name}.png")
+                    for name in KEPT_SUITES:
+                        (folder / name).rename(partial / name)
         running.finish(content, reproduction_document(result))
 
 
@@ -118,7 +124,9 @@ def train(
     folder: options.SuiteFolder,
     out: Annotated[Path, Option(metavar="FILE", help="For the model, such as cut.safetensors.")],
     mode: Annotated[Mode | None, Option(case_sensitive=False, help="Needed where the suite holds both.")] = None,
-    noise: Annotated[float, Option(metavar="SHARE", help="Train with white noise of this share of the variance.")] = 0,
+    noise: Annotated[
+        float | None, Option(metavar="SHARE", help="Train at this one share of white noise. Default: from 0 to 0.2.")
+    ] = None,
     preset: options.PresetOption = Preset.QUICK,
     training: TrainingOptions,
     limits: LimitOptions,
@@ -126,9 +134,10 @@ def train(
     reporting: VerdictOptions,
     run: RunOptions,
 ) -> None:
-    """Search, train and calibrate a network, and grade it on a 20% test set."""
+    """Search, train and calibrate an estimator, and grade it on a test set."""
     from darksignal_tau.documents import training_document
     from darksignal_tau.model import save_model
+    from darksignal_tau.reading import Reader
     from darksignal_tau.suite import open_suite
     from darksignal_tau.train import train as run_training
     from darksignal_tau.training import Trainer
@@ -138,7 +147,7 @@ def train(
         running.protect(None, *suite.paths)
         if mode is None and len(suite.manifest.modes) > 1:
             raise InputError(f"{folder} holds both kinds of cube. Give --mode full or --mode cut.")
-        trainer = Trainer(training.settings(preset).changed({"noise": noise}), running.runner, device)
+        trainer = Trainer(training.settings(preset).changed({"noise": noise}), Reader(running.runner, device))
         result = run_training(suite, mode or suite.manifest.modes[0], trainer, limits.settings(), run.seed)
         save_model(result.test.model, out)
         running.finish(result.to_dict(), training_document(result))
@@ -162,12 +171,13 @@ def audit(
     """Grade a saved model on a suite: PASS, FAIL or INCONCLUSIVE."""
     from darksignal_tau.audit import audit as run_audit
     from darksignal_tau.documents import audit_document
+    from darksignal_tau.reading import Reader
     from darksignal_tau.suite import open_suite
 
     with session(run, reporting=reporting) as running:
         suite = open_suite(folder)
         running.protect(None, model, *suite.paths)
-        result = run_audit(model, suite, noise or (), limits.settings(), run.seed, device)
+        result = run_audit(model, suite, noise or (), limits.settings(), run.seed, Reader(running.runner, device))
         running.finish(result.to_dict(), audit_document(result))
 
 

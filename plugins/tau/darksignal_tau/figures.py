@@ -49,7 +49,11 @@ def bins(tests: Sequence[Evaluation]) -> Any:
     for axes, test in zip(panels, tests, strict=True):
         axes.axhspan(-CMB_LIMIT, CMB_LIMIT, color="0.92", label="CMB limit")
         axes.axhline(0, **GUIDE)
-        for place, label, scores in ((0.42, "CNN", test), (0.58, "Extra trees", test.baseline)):
+        for place, label, scores in (
+            (0.3, "Estimator", test),
+            (0.5, "Extra trees", test.baseline),
+            (0.7, "CNN alone", test.cnn),
+        ):
             if scores:
                 points = [(each.low + place * (each.high - each.low), each.bias, each.scatter) for each in scores.bins]
                 axes.errorbar(*np.transpose(points), fmt="o", markersize=4, capsize=2, label=label)
@@ -77,8 +81,10 @@ def errors(conditions: Sequence[Evaluation], across: int) -> Any:
     titles = [f"{each.name}: {each.verdict}" for each in conditions]
     figure, panels = small_panels(titles, ERROR, across=across)
     for axes, each in zip(panels, conditions, strict=True):
-        axes.axhspan(-each.half_width_90, each.half_width_90, color="#f6d9a8", label="90% interval")
-        axes.plot(each.true, each.by_fold.mean(axis=0) - each.true, ".", markersize=2.5, label="Test box")
+        error, (low, high) = each.by_fold.mean(axis=0) - each.true, each.bounds_90
+        missed = (each.true < low) | (each.true > high)
+        for chosen, label in ((~missed, "Inside its 90% interval"), (missed, "Outside")):
+            axes.plot(each.true[chosen], error[chosen], ".", markersize=2.5, label=label)
         axes.axhline(0, **GUIDE)
         axes.set_xlabel(TRUE)
         axes.title.set_fontsize(9)

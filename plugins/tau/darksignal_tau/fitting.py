@@ -1,4 +1,4 @@
-"""From a suite to calibrated estimators: the network, and the baseline that it has to beat."""
+"""From a suite to calibrated estimators: the stack, and the rivals that it has to match."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,26 +9,30 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from darksignal_cli import CorrectorError, InputError
 from darksignal_cli.plugin import Array, Index, child_seed, stream
+from darksignal_tau.conformal import ErrorModel, Intervals
+from darksignal_tau.cosmology import brightness_range
 from darksignal_tau.model import Card, Model
+from darksignal_tau.network import Convolutions
+from darksignal_tau.novelty import Familiar
+from darksignal_tau.reading import Reading
 from darksignal_tau.samples import Sample, Split, k_folds
 from darksignal_tau.search import Trial, search
-from darksignal_tau.settings import Design, Mode
+from darksignal_tau.settings import NOISE_RANGE, Design, Mode
+from darksignal_tau.stacking import SummaryFit, stack, train_partners
 from darksignal_tau.suite import Suite
-from darksignal_tau.summaries import SPREAD, Familiar, summarise
-from darksignal_tau.training import Fit, Fitted, Trainer, predict_each
+from darksignal_tau.summaries import SPREAD
+from darksignal_tau.training import Fit, Fitted, Trainer
 
 TREES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
-    """Extra trees on the standard deviation of each slice."""
+class Rivals:
+    """Extra trees on the standard deviation of each slice, and the convolutional networks alone."""
 
     trees: ExtraTreesRegressor
-    residuals: Array
-
-    def predict(self, summaries: Array) -> Array:
-        return self.trees.predict(summaries[:, SPREAD])
+    tree_intervals: Intervals
+    cnn_intervals: Intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,6 @@ class Learner:
     split: Split
     trainer: Trainer
     seed: int
-    noise: float = 0.0
 
     @cached_property
     def scale(self) -> float:
@@ -48,58 +51,92 @@ class Learner:
             raise InputError(f"{self.suite.folder}: the {self.mode} cubes are blank.")
         return rms
 
+    @property
+    def stretch(self) -> float:
+        """τ and the brightness both scale as Ω_b h² / √(Ω_m h²), so a cube and its τ may be scaled together.
+
+        Training stretches each by as much again as the suite's cosmologies do. Otherwise the networks lean on the
+        narrow range of that factor, and pull the τ of every cosmology towards the central one's.
+        """
+        simulation = self.suite.manifest.simulation
+        return brightness_range(simulation.cosmology) if simulation else 0.0
+
     def search(self) -> list[Trial]:
         return search(self._sample(self.split.training), self.scale, self.trainer, self.seed)
 
-    def model(self, design: Design) -> Model:
-        return self.calibrated(design, self.trainer.fit(self.fits(design), f"Training {self.mode.title()}"))
-
-    def fits(self, design: Design) -> list[Fit]:
-        """One for each fold."""
-        settings, training = self.trainer.settings, self._sample(self.split.training)
-        return [
-            Fit(design, *fold, self.scale, settings.epochs, child_seed(self.seed, "fold", number))
-            for number, fold in enumerate(k_folds(training, settings.folds, self.seed))
-        ]
-
-    def calibrated(self, design: Design, fitted: Sequence[Fitted]) -> Model:
-        weights = [each.weights for each in fitted]
+    def learn(self, design: Design, label: str, stacked: bool = True, count: int | None = None) -> tuple[Model, Rivals]:
+        """With the first `count` folds, or all. Not `stacked`, it is the paper's CNN, with intervals of one width."""
+        settings, reader = self.trainer.settings, self.trainer.reader
         training, calibration = self._sample(self.split.training), self._sample(self.split.calibration)
-        predicted = predict_each(design, weights, self.scale, calibration, self.trainer.device).mean(axis=0)
-        if not np.isfinite(predicted).all():
+        fits = [
+            Fit(design, *fold, self.scale, settings.epochs, child_seed(self.seed, "fold", number), self.stretch)
+            for number, fold in enumerate(k_folds(training, settings.folds, self.seed)[:count])
+        ]
+        fitted = self.trainer.fit(fits, f"Training {label}")
+        networks = Convolutions(design, self.scale, [each.weights for each in fitted])
+        known = reader.read(replace(networks, folds=[]), training, f"Summarising {label}").summaries
+        held = reader.read(networks, calibration, f"Calibrating {label}")
+        if not all(np.isfinite(each).all() for each in (held.cnn, *(each.predicted for each in fitted))):
             raise CorrectorError(f"Training diverged with {design}. Try another --seed or --loss.")
+
+        familiar = Familiar.learn(known, held.summaries)
         card = Card(
             mode=self.mode,
             layout=self.suite.manifest.layout,
             design=design,
-            folds=len(weights),
+            folds=len(fits),
             scale=self.scale,
-            noise=self.noise,
+            noise=self._noise,
+            noise_range=NOISE_RANGE if settings.noise is None else None,
+            simulation=self.suite.manifest.simulation,
             tau_range=(training.tau.min(), training.tau.max()),
-            reach=Familiar.learn(*self._summaries).reach,
+            reach=familiar.reach,
             seed=self.seed,
         )
-        seen = self.suite.fingerprints(self.mode, self._seen_rows)
-        return Model(card, weights, predicted - calibration.tau, self._summaries[0], seen)
-
-    def baseline(self) -> Baseline:
-        training, calibration = (summaries[:, SPREAD] for summaries in self._summaries)
+        plain = Intervals(held.cnn.mean(axis=0) - calibration.tau)
+        model = Model(card, networks.folds, plain, known, self.suite.fingerprints(self.mode, self._seen_rows))
+        if stacked:
+            model = self._stacked(model, fits, fitted, held, label)
         trees = ExtraTreesRegressor(TREES, random_state=child_seed(self.seed, "baseline"))
-        trees.fit(training, self.suite.tau[self.split.training])
-        return Baseline(trees, trees.predict(calibration) - self.suite.tau[self.split.calibration])
+        trees.fit(known[:, SPREAD], training.tau)
+        return model, Rivals(trees, Intervals(trees.predict(held.summaries[:, SPREAD]) - calibration.tau), plain)
 
     def shuffled(self) -> "Learner":
         """The same, with the training labels dealt out at random."""
         tau, rows = self.suite.tau.copy(), self.split.training
         tau[rows] = stream(self.seed, "shuffle").permutation(tau[rows])
-        return replace(self, suite=replace(self.suite, tau=tau))
+        # With no record of the simulation nothing is stretched, which would teach that τ follows the brightness.
+        return replace(
+            self, suite=replace(self.suite, tau=tau, manifest=self.suite.manifest.changed({"simulation": None}))
+        )
+
+    def _stacked(self, plain: Model, fits: Sequence[Fit], fitted: Sequence[Fitted], held: Reading, label: str) -> Model:
+        """The stack and its error model are fitted on each fold's validation cubes, and calibrated on others."""
+
+        def summaries(sample: Sample) -> Array:
+            return plain.summaries[np.searchsorted(self.split.training, sample.rows)]
+
+        trees = TREES // len(fits)
+        tasks = [SummaryFit(summaries(fit.training), fit.training.tau, fit.stretch, trees, fit.seed) for fit in fits]
+        pool = self.trainer.reader.runner.share(None, "tau network")
+        partners = pool.map(train_partners, tasks, f"Training {label} on summaries")
+        unseen, true = [summaries(fit.validation) for fit in fits], np.concatenate([fit.validation.tau for fit in fits])
+        folds = zip(partners, fitted, unseen, strict=True)
+        members = np.hstack([each.members(cnn.predicted, own) for each, cnn, own in folds])
+        weights = stack(members, true)
+        errors = ErrorModel.learn(true, weights[:-1] @ members + weights[-1], np.concatenate(unseen))
+        model = replace(plain, card=plain.card.changed({"stack": weights.tolist()}), partners=partners)
+        estimates = model.by_fold(held).mean(axis=0)
+        residuals = errors.residuals(self.suite.tau[self.split.calibration], estimates, held.summaries)
+        return replace(model, intervals=Intervals(residuals, errors))
 
     def _sample(self, rows: Index) -> Sample:
-        return Sample(self.suite, self.mode, rows, self.scale * self.noise**0.5, self.seed)
+        varied = self.trainer.settings.noise is None
+        return Sample(self.suite, self.mode, rows, self.scale * self._noise**0.5, self.seed, varied)
 
-    @cached_property
-    def _summaries(self) -> tuple[Array, Array]:
-        return summarise(self._sample(self.split.training)), summarise(self._sample(self.split.calibration))
+    @property
+    def _noise(self) -> float:
+        return NOISE_RANGE[1] if self.trainer.settings.noise is None else self.trainer.settings.noise
 
     @property
     def _seen_rows(self) -> Index:

@@ -12,25 +12,30 @@ from darksignal_tau.settings import Limits
 MIN_SHUFFLED_ERROR_RATIO = 0.8
 
 
-def gate(control: str, quantity: str, estimate: Estimate, side: Literal["min", "max"], limit: float) -> GateResult:
+def gate(
+    name: str, control: str, quantity: str, estimate: Estimate, side: Literal["min", "max"], limit: float
+) -> GateResult:
     """Decided only where the whole interval lies on one side of the limit."""
     above, below = estimate.low >= limit, estimate.high <= limit
     passed, failed = (above, below) if side == "min" else (below, above)
     verdict = Verdict.PASS if passed else Verdict.FAIL if failed else Verdict.INCONCLUSIVE
-    return GateResult(control, quantity, None, estimate, side, limit, verdict, id=f"tau.{quantity}")
+    return GateResult(control, quantity, None, estimate, side, limit, verdict, id=f"tau.{name}")
 
 
 def grade(control: str, scores: Scores, limits: Limits) -> tuple[GateResult, ...]:
     return (
-        gate(control, "the size of the bias", _distance(scores.bias, 0), "max", limits.max_bias),
-        gate(control, "the slope's distance from 1", _distance(scores.slope, 1), "max", limits.max_slope_error),
-        gate(control, "the scatter", scores.scatter, "max", limits.max_scatter),
-        gate(control, "the coverage of 90% intervals", scores.coverage_90, "min", limits.min_coverage),
+        gate("bias", control, "the size of the bias", _distance(scores.bias, 0), "max", limits.max_bias),
+        gate(
+            "slope", control, "the slope's distance from 1", _distance(scores.slope, 1), "max", limits.max_slope_error
+        ),
+        gate("scatter", control, "the scatter", scores.scatter, "max", limits.max_scatter),
+        gate("coverage", control, "the coverage of 90% intervals", scores.coverage_90, "min", limits.min_coverage),
     )
 
 
 def grade_shuffled(control: str, scores: Scores) -> tuple[GateResult, ...]:
-    return (gate(control, "the error over the spread of τ", scores.error_ratio, "min", MIN_SHUFFLED_ERROR_RATIO),)
+    quantity = "the error over the spread of τ"
+    return (gate("shuffled", control, quantity, scores.error_ratio, "min", MIN_SHUFFLED_ERROR_RATIO),)
 
 
 def worst(gates: Iterable[GateResult]) -> Verdict:

@@ -1,5 +1,6 @@
 """A table of labels: TAU, and optionally FILE and BOX."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,15 @@ class Labels:
     box: Index
     """The simulation behind each cube. With no BOX column, cubes of equal τ are taken to share one."""
     files: list[str] | None
+
+
+def read_columns(path: Path, names: Sequence[str]) -> Array:
+    """Axes (cube, name)."""
+    wanted = [name.upper() for name in names]
+    rows = open_rows(path, lambda found: set(wanted) <= set(found), f"columns {', '.join(wanted)}")
+    if rows is None or not set(wanted) <= set(rows.columns):
+        raise InputError(f"{path} lacks one of the columns {', '.join(wanted)}.")
+    return np.concatenate([np.column_stack([chunk[name] for name in wanted]) for chunk in rows.chunks(wanted, [])])
 
 
 def read_labels(path: Path) -> Labels:

@@ -1,19 +1,24 @@
 """The convolutional network, its losses and the device it runs on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from darksignal_cli import InputError
+from darksignal_cli.plugin import Array
 from darksignal_tau.settings import Design, Loss
 
 LABEL_SCALE = 1000
 LAST_NEURONS = 20
 
 Weights = Mapping[str, np.ndarray]
+Built = TypeVar("Built", bound=nn.Module)
 
 LOSSES: dict[Loss, Callable[[Tensor, Tensor], Tensor]] = {
     Loss.RSR: lambda predicted, true: ((predicted - true) / true).square().mean(),
@@ -46,15 +51,49 @@ class Network(nn.Module):
     def forward(self, cubes: Tensor) -> Tensor:
         return self.output(self.neurons(cubes.contiguous(memory_format=torch.channels_last)).relu())[:, 0]
 
-    def weights(self) -> dict[str, np.ndarray]:
-        return {name: value.cpu().contiguous().numpy().copy() for name, value in self.state_dict().items()}
+
+@dataclass(frozen=True, eq=False)
+class Convolutions:
+    """Trained networks of one design. Every input is divided by `scale`."""
+
+    design: Design
+    scale: float
+    folds: Sequence[Weights]
+
+    def predictor(self, device: str) -> Callable[[np.ndarray], Array]:
+        """From a chunk of cubes to τ, with axes (fold, cube)."""
+        restored = cache(lambda slices: [restore(self.design, slices, weights, device) for weights in self.folds])
+
+        def predict(chunk: np.ndarray) -> Array:
+            if not self.folds:
+                return np.empty((0, len(chunk)))
+            with repeatable(device=device):
+                cubes = torch.from_numpy(chunk).to(device).contiguous(memory_format=torch.channels_last) / self.scale
+                outputs = torch.stack([network(cubes) for network in restored(chunk.shape[1])])
+            return outputs.cpu().numpy().astype(float) / LABEL_SCALE
+
+        return predict
+
+
+def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.cpu().contiguous().numpy().copy() for name, value in network.state_dict().items()}
+
+
+def loaded(build: Callable[[], Built], weights: Weights, device: str = "cpu") -> Built:
+    # Building draws first weights, which must not move the caller's random state.
+    with torch.random.fork_rng([]):
+        network = build()
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    return network.to(device).eval().requires_grad_(False)
 
 
 def restore(design: Design, slices: int, weights: Weights, device: str) -> Network:
-    with torch.device("meta"):
-        network = Network(design, slices)
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()}, assign=True)
-    return network.to(device).eval().requires_grad_(False)
+    return loaded(lambda: Network(design, slices), weights, device)
+
+
+def stretches(count: int, reach: float) -> Tensor:
+    """Factors for cubes and their labels alike, with logarithms uniform within ±`reach`."""
+    return (reach * (2 * torch.rand(count) - 1)).exp()
 
 
 def count_parameters(design: Design, slices: int) -> int:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from typer import Argument, Option
 
+from darksignal_cli import InputError
 from darksignal_cli.plugin import given
-from darksignal_tau.settings import Cosmology, Limits, Loss, Preset, Simulation, Training
+from darksignal_tau.settings import Cosmologies, Cosmology, Limits, Loss, Preset, Simulation, Training
 
 Range = tuple[float, float] | None
 DEFAULT_LIMITS = Limits()
@@ -23,20 +24,38 @@ BOX_SIZE = Option(metavar="MPC/H", help="The comoving side of a slice.")
 
 @dataclass(frozen=True)
 class SimulationOptions:
+    HEADING: ClassVar[str] = "The simulation"
+
     boxes: Annotated[int | None, Option(metavar="N", help="How many boxes to simulate.")] = None
     grid: Annotated[int | None, Option(metavar="N", help="Cells along a side, 16 to 512.")] = None
     box_size: Annotated[float | None, BOX_SIZE] = None
-    cosmology: Annotated[Cosmology | None, Option(case_sensitive=False, help="Default: Planck18.")] = None
+    cosmology: Annotated[Cosmology | None, Option(case_sensitive=False, help="Use one. Default: a range.")] = None
+    matter: Annotated[Range, Option(metavar="LOW HIGH", help="Omega_m h^2.")] = None
+    baryons: Annotated[Range, Option(metavar="LOW HIGH", help="Omega_b h^2.")] = None
+    sigma8: Annotated[Range, Option(metavar="LOW HIGH", help="The amplitude of the matter power.")] = None
+    hubble: Annotated[Range, Option(metavar="LOW HIGH", help="h, such as 0.66 0.74.")] = None
+    tilt: Annotated[Range, Option(metavar="LOW HIGH", help="The spectral index.")] = None
     midpoint: Annotated[Range, Option(metavar="LOW HIGH", help="The mean redshift of reionization.")] = None
     alpha: Annotated[Range, Option(metavar="LOW HIGH", help="The bias's index. Higher is a shorter duration.")] = None
     k0: Annotated[Range, Option(metavar="LOW HIGH", help="The bias's scale, in h/Mpc. Higher is longer.")] = None
+    ska_hours: Annotated[
+        float | None, Option(metavar="HOURS", help="Add SKA-Low's beam and noise. In reproduce, to its own rows: 1000.")
+    ] = None
 
     def settings(self, preset: Preset) -> Simulation:
-        return preset.simulation.changed(given(self))
+        changes = given(self)
+        if ranges := {name: changes.pop(name) for name in Cosmologies.model_fields if name in changes}:
+            if self.cosmology:
+                raise InputError(f"--cosmology fixes --{next(iter(ranges))}. Give one or the other.")
+            changes["cosmology"] = Cosmologies().changed(ranges)
+        return preset.simulation.changed(changes)
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
+    HEADING: ClassVar[str] = "Training"
+
+    test_share: Annotated[float | None, Option(metavar="X", help="Of the boxes, 0.2 to 0.6. Default: 0.4.")] = None
     trials: Annotated[int | None, Option(metavar="N", help="Designs that the random search tries.")] = None
     search_folds: Annotated[int | None, Option(metavar="N", help="Folds for each design tried.")] = None
     search_epochs: Annotated[int | None, Option(metavar="N", help="Epochs for each design tried.")] = None
@@ -54,6 +73,8 @@ class TrainingOptions:
 
 @dataclass(frozen=True)
 class LimitOptions:
+    HEADING: ClassVar[str] = "Gates"
+
     max_bias: Annotated[float, Option(metavar="TAU", help="Gate on the mean error.")] = DEFAULT_LIMITS.max_bias
     max_scatter: Annotated[float, Option(metavar="TAU", help="Gate on its spread.")] = DEFAULT_LIMITS.max_scatter
     max_slope_error: Annotated[float, Option(metavar="X", help="Gate on |slope − 1|.")] = DEFAULT_LIMITS.max_slope_error

@@ -10,12 +10,15 @@ import numpy as np
 from darksignal_cli import Estimate, InputError, Verdict
 from darksignal_cli.plugin import Result, record_file
 from darksignal_tau.conformal import half_width
+from darksignal_tau.cosmology import PARAMETERS, background
 from darksignal_tau.cubes import check_layout, open_cubes
+from darksignal_tau.labels import read_columns
 from darksignal_tau.model import Card, load_model
 from darksignal_tau.network import check_device
+from darksignal_tau.reading import read
 from darksignal_tau.results import describe, provenance
-from darksignal_tau.suite import fingerprint, open_suite
-from darksignal_tau.summaries import summarise
+from darksignal_tau.settings import Cosmologies
+from darksignal_tau.suite import LABELS, fingerprint, open_suite
 
 
 class Flag(StrEnum):
@@ -24,9 +27,10 @@ class Flag(StrEnum):
     SEEN = "seen"
     OUT_OF_RANGE = "out-of-range"
     UNFAMILIAR = "unfamiliar"
+    OTHER_COSMOLOGY = "other-cosmology"
 
 
-UNTRUSTED = (Flag.OUT_OF_RANGE, Flag.UNFAMILIAR)
+UNTRUSTED = (Flag.OUT_OF_RANGE, Flag.UNFAMILIAR, Flag.OTHER_COSMOLOGY)
 # A network's output levels off at the ends of its training range, so cubes from just beyond land just inside.
 EDGE_SHARE = 0.1
 
@@ -52,6 +56,8 @@ class Predictions(Result):
     trusted: bool
     """The model passed its own test, or was accepted unproven, and every cube has an interval."""
     predictions: tuple[Prediction, ...]
+    assumes: str
+    """What the intervals allow for in cosmology."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,21 @@ class Target:
     @property
     def files(self) -> Sequence[Path]:
         return open_suite(self.paths[0]).paths if self.paths[0].is_dir() else self.paths
+
+    def of_other_cosmology(self, card: Card) -> np.ndarray | bool:
+        """Known only where both the model's suite and this one were simulated. Elsewhere novelty has to tell."""
+        own = open_suite(self.paths[0]).manifest.simulation if self.paths[0].is_dir() else None
+        if own is None or card.simulation is None:
+            return False
+        known = card.simulation.cosmology
+        if not isinstance(known, Cosmologies):
+            return own.cosmology != known
+        if isinstance(own.cosmology, Cosmologies):
+            values = read_columns(self.paths[0] / LABELS, PARAMETERS)
+        else:
+            values = np.array([list(background(own.cosmology).parameters.values())])
+        low, high = np.transpose([getattr(known, name) for name in PARAMETERS])
+        return ((values < low) | (values > high)).any(axis=1)
 
     def read(self, card: Card) -> tuple[list[str], Callable[[], Iterable[np.ndarray]]]:
         """The cubes' names, and a function that streams them."""
@@ -86,15 +107,18 @@ def predict(
 ) -> Predictions:
     check_device(device)
     model = load_model(model_path)
-    card, margin = model.card, half_width(model.residuals, level)
+    card = model.card
+    half_width(model.intervals.residuals, level)  # Refuses a level before any cube is read.
     names, chunks = target.read(card)
-    estimates, novelties = model.by_fold(chunks(), device).mean(axis=0), model.familiar.novelty(summarise(chunks()))
+    reading = read(model.convolutions, chunks(), device)
+    estimates, novelties = model.by_fold(reading).mean(axis=0), model.familiar.novelty(reading.summaries)
+    figures = np.column_stack([estimates, *model.intervals.bounds(estimates, reading.summaries, level)]).tolist()
     seen = np.isin([fingerprint(cube) for chunk in chunks() for cube in chunk], model.seen)
-    rows = []
-    for name, tau, novelty, known in zip(names, estimates.tolist(), novelties.tolist(), seen, strict=True):
-        flag = _flag(card, tau, margin, novelty, known)
-        reach = np.nan if flag in UNTRUSTED else margin
-        rows.append(Prediction(name, Estimate(tau, tau - reach, tau + reach), novelty, flag))
+    foreign, rows = np.broadcast_to(target.of_other_cosmology(card), len(names)), []
+    for name, own, novelty, known, other in zip(names, figures, novelties.tolist(), seen, foreign, strict=True):
+        tau = Estimate(*own)
+        flag = Flag.OTHER_COSMOLOGY if other else _flag(card, tau, novelty, known)
+        rows.append(Prediction(name, Estimate(tau.value, np.nan, np.nan) if flag in UNTRUSTED else tau, novelty, flag))
     accepted = card.verdict is Verdict.PASS or (allow_unproven and card.verdict is Verdict.INCONCLUSIVE)
     files = [record_file(model_path, "model"), *(record_file(path, "cubes") for path in target.files)]
     return Predictions(
@@ -104,14 +128,25 @@ def predict(
         card.verdict,
         accepted and not any(row.flag in UNTRUSTED for row in rows),
         tuple(rows),
+        _assumption(card),
     )
 
 
-def _flag(card: Card, tau: float, margin: float, novelty: float, seen: bool) -> Flag:
+def _assumption(card: Card) -> str:
+    cosmology = card.simulation.cosmology if card.simulation else None
+    if isinstance(cosmology, Cosmologies):
+        ranges = {"Ω_m h²": cosmology.matter, "Ω_b h²": cosmology.baryons, "σ₈": cosmology.sigma8}
+        return (
+            f"They allow for {', '.join(f'{name} from {low:g} to {high:g}' for name, (low, high) in ranges.items())}."
+        )
+    return f"They allow for no cosmology but {cosmology or 'those of that suite'}."
+
+
+def _flag(card: Card, tau: Estimate, novelty: float, seen: bool) -> Flag:
     low, high = card.tau_range
-    inside = min(tau - low, high - tau)
     if not novelty <= 1:
         return Flag.UNFAMILIAR
-    if not inside >= -margin:
+    if not (tau.high >= low and tau.low <= high):
         return Flag.OUT_OF_RANGE
-    return Flag.SEEN if seen else Flag.EDGE if inside < max(margin, EDGE_SHARE * (high - low)) else Flag.OK
+    near_an_end = min(tau.value - low, high - tau.value) < EDGE_SHARE * (high - low)
+    return Flag.SEEN if seen else Flag.EDGE if near_an_end or tau.low < low or tau.high > high else Flag.OK

@@ -12,9 +12,9 @@ from darksignal_cli.plugin import GateResult, InputFile, InputSummary, Provenanc
 from darksignal_tau.grading import reason, worst
 from darksignal_tau.settings import Layout
 
-LIBRARIES = ("darksignal-tau", "torch", "optuna", "astropy")
+LIBRARIES = ("darksignal-tau", "torch", "optuna", "astropy", "tools21cm")
 UNMODELLED = (
-    "Another model of reionization, a beam, foreground residuals and noise that varies with scale. "
+    "Another model of reionization, foreground residuals and errors of calibration. "
     "Simulate them, then run `darksignal tau import` and `darksignal tau audit`."
 )
 

@@ -11,7 +11,8 @@ from darksignal_cli.plugin import Array, Index, stream
 from darksignal_tau.settings import Mode
 from darksignal_tau.suite import Suite
 
-TEST_SHARE = CALIBRATION_SHARE = 0.2
+CALIBRATION_SHARE = 0.2
+NOISELESS_SHARE = 0.2
 MIN_BOXES = 100
 
 
@@ -24,6 +25,8 @@ class Sample:
     rows: Index
     noise: float = 0.0
     seed: int = 0
+    varied: bool = False
+    """Each cube has its own level, of which `noise` is the greatest."""
 
     @property
     def tau(self) -> Array:
@@ -34,9 +37,17 @@ class Sample:
         rows = iter(self.rows.tolist())
         for chunk in self.suite.chunks(self.mode, self.rows):
             for cube in chunk if self.noise else ():
-                noise = stream(self.seed, "noise", next(rows)).standard_normal(cube.shape, np.float32)
-                cube += self.noise * (noise - noise.mean(axis=(1, 2), keepdims=True))
+                rng = stream(self.seed, "noise", next(rows))
+                if level := float(self.draw_levels(1, rng)[0]):
+                    noise = rng.standard_normal(cube.shape, np.float32)
+                    cube += level * (noise - noise.mean(axis=(1, 2), keepdims=True))
             yield chunk
+
+    def draw_levels(self, count: int, rng: np.random.Generator) -> Array:
+        """Standard deviations of noise. Where they vary, a fifth are zero and the rest are uniform."""
+        if not self.varied:
+            return np.full(count, self.noise)
+        return self.noise * np.maximum(rng.random(count) - NOISELESS_SHARE, 0) / (1 - NOISELESS_SHARE)
 
     def on(self, rows: Index) -> Self:
         return replace(self, rows=rows)
@@ -59,10 +70,10 @@ class Split:
         return "{:,} cubes train the networks, {:,} calibrate the intervals and {:,} test them.".format(*sizes)
 
 
-def split_suite(suite: Suite, seed: int) -> Split:
+def split_suite(suite: Suite, seed: int, test_share: float) -> Split:
     boxes = stream(seed, "split").permutation(one_of_each_box(suite, np.arange(len(suite.tau))))
     check_enough_boxes(len(boxes), str(suite.folder))
-    tested, calibrated = round(TEST_SHARE * len(boxes)), round(CALIBRATION_SHARE * len(boxes))
+    tested, calibrated = round(test_share * len(boxes)), round(CALIBRATION_SHARE * len(boxes))
     test, calibration, rest = np.split(boxes, [tested, tested + calibrated])
     if np.ptp(suite.tau[rest]) == 0 or np.ptp(suite.tau[test]) == 0:
         raise InputError(f"{suite.folder}: τ hardly varies from box to box, so there is nothing to learn.")
@@ -79,6 +90,12 @@ def check_enough_boxes(boxes: int, source: str) -> None:
 
 def one_of_each_box(suite: Suite, rows: Index) -> Index:
     return np.sort(rows[np.unique(suite.box[rows], return_index=True)[1]])
+
+
+def some_boxes(suite: Suite, rows: Index, count: int, seed: int) -> Index:
+    """The rows of up to `count` of their boxes, taken at random."""
+    boxes = stream(seed, "some boxes").permutation(np.unique(suite.box[rows]))[:count]
+    return rows[np.isin(suite.box[rows], boxes)]
 
 
 def k_folds(sample: Sample, count: int, seed: int) -> list[tuple[Sample, Sample]]:

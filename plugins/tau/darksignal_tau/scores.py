@@ -1,5 +1,6 @@
 """How well predictions match the true τ of independent boxes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ from scipy import stats
 
 from darksignal_cli import Estimate
 from darksignal_cli.plugin import Array, bootstrap_statistic
-from darksignal_tau.conformal import half_width
 
 CMB_LIMIT = 0.002
 BINS = 10
@@ -39,15 +39,21 @@ class Scores:
     coverage_90: Estimate
     coverage_95: Estimate
     half_width_90: float
+    """The mean over the boxes."""
     bins: tuple[Bin, ...]
 
+    @property
+    def lowest_bin_coverage(self) -> float:
+        return min((each.coverage_90 for each in self.bins if each.boxes > 1), default=np.nan)
 
-def score(true: Array, predicted: Array, residuals: Array) -> Scores:
-    """`residuals` are the estimator's on its calibration cubes."""
+
+def score(true: Array, predicted: Array, bounds: Callable[[float], tuple[Array, Array]]) -> Scores:
+    """`bounds` gives the lower and upper ends of the intervals at a level."""
     error, each = predicted - true, np.arange(len(true))
     pairs = np.column_stack([true, error])
     varied, unknown = np.ptp(true) > 0, Estimate(np.nan, np.nan, np.nan)
-    covered = {level: np.abs(error) <= half_width(residuals, level) for level in (0.68, 0.9, 0.95)}
+    ends = {level: bounds(level) for level in (0.68, 0.9, 0.95)}
+    covered = {level: (low <= true) & (true <= high) for level, (low, high) in ends.items()}
     return Scores(
         len(true),
         bootstrap_statistic(np.mean, error, each),
@@ -59,7 +65,7 @@ def score(true: Array, predicted: Array, residuals: Array) -> Scores:
         proportion(covered[0.68]),
         proportion(covered[0.9]),
         proportion(covered[0.95]),
-        half_width(residuals, 0.9),
+        float(np.mean(np.diff(ends[0.9], axis=0)) / 2),
         _bins(true, error, covered[0.9]),
     )
 

@@ -9,7 +9,7 @@ import optuna
 from darksignal_cli import CorrectorError
 from darksignal_cli.plugin import child_seed
 from darksignal_tau.network import count_parameters
-from darksignal_tau.samples import Sample, k_folds
+from darksignal_tau.samples import Sample, k_folds, some_boxes
 from darksignal_tau.settings import Design, Training
 from darksignal_tau.training import Fit, Trainer
 
@@ -30,6 +30,7 @@ class Trial:
 def search(training: Sample, scale: float, trainer: Trainer, seed: int) -> list[Trial]:
     settings, slices = trainer.settings, len(training.suite.manifest.layout.redshifts)
     designs = draw_designs(settings, child_seed(seed, "designs", training.mode))
+    training = training.on(some_boxes(training.suite, training.rows, settings.search_boxes, seed))
     fits = [
         Fit(design, *fold, scale, settings.search_epochs, child_seed(seed, "search", trial, number))
         for trial, design in enumerate(designs)

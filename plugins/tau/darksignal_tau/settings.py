@@ -14,6 +14,10 @@ MAX_SLICES = 256
 MAX_CUBES = 20_000
 MAX_NOISE = 100
 NOISE_LEVELS = (0.001, 0.01, 0.1)
+"""The paper's, as shares of the cubes' variance."""
+NOISE_RANGE = (0.0, 0.2)
+"""What training sees by default. It reaches past the paper's loudest, since a network is poorest at a range's end."""
+SKA_HOURS = 1000.0
 
 
 class Mode(StrEnum):
@@ -48,7 +52,7 @@ class Checked(BaseModel):
             return cls.model_validate(values) if isinstance(values, Mapping) else cls.model_validate_json(values)
         except ValidationError as error:
             first = error.errors()[0]
-            place = "".join(f"{part}: " for part in first["loc"] if isinstance(part, str))
+            place = "".join(f"{part}: " for part in first["loc"] if isinstance(part, str) and part.isidentifier())
             raise InputError(f"{source}: {place}{first['msg'].removeprefix('Value error, ')}.") from None
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
@@ -71,9 +75,6 @@ def _rising(redshifts: tuple[float, ...]) -> tuple[float, ...]:
     return redshifts
 
 
-Midpoint = Annotated[float, Field(ge=5, le=15)]
-Alpha = Annotated[float, Field(ge=0, le=3)]
-Wavenumber = Annotated[float, Field(ge=0.01, le=10)]
 Redshift = Annotated[float, Field(gt=0, le=50)]
 Noise = Annotated[float, Field(ge=0, le=MAX_NOISE)]
 
@@ -91,16 +92,41 @@ class Layout(Checked):
         return len(self.redshifts), self.grid, self.grid
 
 
+def _between(low: float, high: float) -> AfterValidator:
+    def check(limits: tuple[float, float]) -> tuple[float, float]:
+        if min(limits) < low or max(limits) > high:
+            raise ValueError(f"both limits must lie between {low:g} and {high:g}")
+        return _ordered(limits)
+
+    return AfterValidator(check)
+
+
+class Cosmologies(Checked):
+    """Flat ΛCDM, with each parameter uniform between its limits. The defaults hold every WMAP and Planck fit."""
+
+    matter: Annotated[tuple[float, float], _between(0.08, 0.22)] = (0.130, 0.150)
+    """Ω_m h²"""
+    baryons: Annotated[tuple[float, float], _between(0.015, 0.03)] = (0.0215, 0.0235)
+    """Ω_b h²"""
+    sigma8: Annotated[tuple[float, float], _between(0.5, 1.2)] = (0.76, 0.86)
+    hubble: Annotated[tuple[float, float], _between(0.5, 0.9)] = (0.66, 0.74)
+    tilt: Annotated[tuple[float, float], _between(0.8, 1.2)] = (0.95, 0.98)
+    held_out: Cosmology | None = None
+    """No box is drawn near this one, so that it can test what is learned from them."""
+
+
 class Simulation(Checked):
     """Each box draws its midpoint, α and k₀ uniformly between these limits. α and k₀ set the duration."""
 
-    boxes: int = Field(default=2000, ge=1, le=MAX_CUBES)
+    boxes: int = Field(default=5000, ge=1, le=MAX_CUBES)
     grid: int = Field(default=64, ge=MIN_SIDE, le=512)
     box_size: float = Field(default=256.0, ge=16, le=10_000)
-    cosmology: Cosmology = Cosmology.PLANCK18
-    midpoint: Annotated[tuple[Midpoint, Midpoint], AfterValidator(_ordered)] = (7.0, 9.0)
-    alpha: Annotated[tuple[Alpha, Alpha], AfterValidator(_ordered)] = (0.264, 0.864)
-    k0: Annotated[tuple[Wavenumber, Wavenumber], AfterValidator(_ordered)] = (0.085, 0.285)
+    cosmology: Cosmology | Cosmologies = Cosmologies()
+    midpoint: Annotated[tuple[float, float], _between(5, 15)] = (7.0, 9.0)
+    alpha: Annotated[tuple[float, float], _between(0, 3)] = (0.264, 0.864)
+    k0: Annotated[tuple[float, float], _between(0.01, 10)] = (0.085, 0.285)
+    ska_hours: float | None = Field(default=None, ge=1, le=1e6)
+    """The cubes are as SKA-Low sees them in this time. With none they have no noise and no beam."""
 
     @property
     def layout(self) -> Layout:
@@ -133,15 +159,20 @@ class Design:
 class Training(Checked):
     """The sizes of the search and of the k-fold training that follows it."""
 
-    trials: int = Field(default=6, ge=1, le=1000)
-    search_folds: int = Field(default=3, ge=2, le=20)
-    search_epochs: int = Field(default=12, ge=1, le=10_000)
-    folds: int = Field(default=4, ge=2, le=20)
-    epochs: int = Field(default=40, ge=1, le=10_000)
+    test_share: float = Field(default=0.4, ge=0.2, le=0.6)
+    trials: int = Field(default=5, ge=1, le=1000)
+    search_boxes: int = Field(default=600, ge=40)
+    search_folds: int = Field(default=2, ge=2, le=20)
+    search_epochs: int = Field(default=10, ge=1, le=10_000)
+    folds: int = Field(default=3, ge=2, le=20)
+    paper_folds: int = Field(default=1, ge=1, le=20)
+    """How many of the folds are trained for the paper's single-cosmology experiment."""
+    epochs: int = Field(default=16, ge=1, le=10_000)
     batch: int = Field(default=32, ge=2, le=4096)
     patch: int = Field(default=32, ge=MIN_SIDE, le=MAX_SIDE)
     """Early epochs see random patches of this side, which cost less than whole maps."""
-    noise: Noise = 0.0
+    noise: Noise | None = None
+    """With none, each cube has its own level from `NOISE_RANGE`."""
     dropout: Dropout = 0.2
     loss: tuple[Loss, ...] = Field(default=tuple(Loss), min_length=1)
     blocks: tuple[Blocks, ...] = (2, 3, 4)
@@ -166,7 +197,7 @@ class Preset(StrEnum):
 
     @property
     def simulation(self) -> Simulation:
-        return Simulation() if self is Preset.QUICK else Simulation(boxes=2000, grid=256, box_size=1000)
+        return Simulation() if self is Preset.QUICK else Simulation(grid=256, box_size=1000)
 
     @property
     def training(self) -> Training:
@@ -174,9 +205,11 @@ class Preset(StrEnum):
             return Training()
         return Training(
             trials=40,
+            search_boxes=MAX_CUBES,
             search_folds=10,
             search_epochs=40,
             folds=10,
+            paper_folds=10,
             epochs=200,
             patch=128,
             filters=(16, 32, 64),

@@ -5,7 +5,7 @@ import hashlib
 import io
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,11 +20,11 @@ from darksignal_tau.labels import read_labels
 from darksignal_tau.settings import MAX_CUBES, Checked, Layout, Mode, Simulation
 
 MANIFEST, LABELS = "suite.json", "labels.csv"
-CHUNK_VALUES = 1 << 22
+CHUNK_VALUES = 1 << 20
 
 
 class Manifest(Checked):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     cubes: int = Field(ge=1, le=MAX_CUBES)
     modes: tuple[Mode, ...] = Field(min_length=1)
     layout: Layout
@@ -41,6 +41,8 @@ class Suite:
     tau: Array
     box: Index
     """Cubes with the same number are not independent."""
+    written: tuple[int, ...]
+    """When each file of cubes last changed, so that no checkpoint outlives the cubes that it came from."""
 
     def cubes(self, mode: Mode) -> np.ndarray:
         """Mapped from disk, with axes (cube, redshift, y, x)."""
@@ -89,10 +91,10 @@ def open_suite(folder: Path) -> Suite:
     labels = read_labels(folder / LABELS)
     if len(labels.tau) != manifest.cubes:
         raise InputError(f"{folder / LABELS} has {len(labels.tau):,} labels for {manifest.cubes:,} cubes.")
-    suite = Suite(folder.absolute(), manifest, labels.tau, labels.box)
+    suite = Suite(folder.absolute(), manifest, labels.tau, labels.box, ())
     for mode in manifest.modes:
         suite.cubes(mode)
-    return suite
+    return replace(suite, written=tuple(path.stat().st_mtime_ns for path in suite.paths[2:]))
 
 
 def write_suite(

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from darksignal_cli.plugin import NOT_IN_JSON
+from darksignal_cli.plugin import NOT_IN_JSON, GateResult
 from darksignal_tau.activations import Activation, maximise_activations
 from darksignal_tau.evaluation import Evaluation, Examiner, noise_name
 from darksignal_tau.fitting import Learner
+from darksignal_tau.grading import worst
 from darksignal_tau.model import Model
 from darksignal_tau.results import Graded, describe, judgement, provenance
 from darksignal_tau.samples import split_suite
@@ -22,12 +23,18 @@ class Trained(Evaluation):
     chosen: Trial
     trials: tuple[Trial, ...]
     activations: tuple[Activation, ...]
+    noisy: tuple[Evaluation, ...]
+    """The same boxes at the other levels of noise that the model was trained over."""
     examiner: Examiner = field(metadata=NOT_IN_JSON)
 
     @property
+    def own_gates(self) -> list[GateResult]:
+        return [gate for each in (self, *self.noisy) for gate in each.gates]
+
+    @property
     def model(self) -> Model:
-        untested = self.examiner.model
-        return replace(untested, card=untested.card.changed({"verdict": self.verdict, "limits": self.examiner.limits}))
+        untested, outcome = self.examiner.model, {"verdict": worst(self.own_gates), "limits": self.examiner.limits}
+        return replace(untested, card=untested.card.changed(outcome))
 
 
 @dataclass(frozen=True)
@@ -37,21 +44,31 @@ class TrainResult(Graded):
 
 def train(suite: Suite, mode: Mode, trainer: Trainer, limits: Limits, seed: int) -> TrainResult:
     suite.cubes(mode)
-    split, manifest = split_suite(suite, seed), suite.manifest
-    test = train_and_test(Learner(suite, mode, split, trainer, seed, trainer.settings.noise), limits)
+    split, manifest = split_suite(suite, seed, trainer.settings.test_share), suite.manifest
+    test = train_and_test(Learner(suite, mode, split, trainer, seed), limits)
     return TrainResult(
-        provenance(seed, suite.record(), mode=mode, training=trainer.settings, limits=limits, device=trainer.device),
+        provenance(
+            seed, suite.record(), mode=mode, training=trainer.settings, limits=limits, device=trainer.reader.device
+        ),
         describe(manifest.layout, manifest.cubes, manifest.simulation is not None, split.sentence),
-        **judgement(test.gates, "Other noise levels and cosmologies: run `darksignal tau audit MODEL SUITE`."),
+        **judgement(test.own_gates, "Other noise levels and cosmologies: run `darksignal tau audit MODEL SUITE`."),
         test=test,
     )
 
 
 def train_and_test(learner: Learner, limits: Limits) -> Trained:
-    trials, device = learner.search(), learner.trainer.device
+    trials, reader = learner.search(), learner.trainer.reader
     chosen = choose(trials)
-    model = learner.model(chosen.design)
-    examiner = Examiner(model, learner.baseline(), limits, learner.seed, device)
-    test = examiner.evaluate(noise_name(learner.noise), learner.suite, learner.split.test, learner.noise)
-    activations = maximise_activations(model, learner.seed, device)
-    return Trained(**vars(test), chosen=chosen, trials=tuple(trials), activations=activations, examiner=examiner)
+    examiner = Examiner(*learner.learn(chosen.design, learner.mode.title()), limits, learner.seed, reader)
+    test, *noisy = (
+        examiner.evaluate(noise_name(level), learner.suite, learner.split.test, level)
+        for level in examiner.model.card.tested_noise
+    )
+    return Trained(
+        **vars(test),
+        chosen=chosen,
+        trials=tuple(trials),
+        activations=maximise_activations(examiner.model, learner.seed, reader.device),
+        noisy=tuple(noisy),
+        examiner=examiner,
+    )

@@ -1,14 +1,23 @@
 """Training one network on one fold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from darksignal_cli import Runner
 from darksignal_cli.plugin import Array, Index, stream
-from darksignal_tau.network import LABEL_SCALE, LOSSES, Network, Weights, check_device, repeatable, restore
+from darksignal_tau.network import (
+    LABEL_SCALE,
+    LOSSES,
+    Convolutions,
+    Network,
+    Weights,
+    repeatable,
+    stretches,
+    weights_of,
+)
+from darksignal_tau.reading import Reader
 from darksignal_tau.samples import Sample
 from darksignal_tau.settings import Design, Training
 
@@ -26,11 +35,14 @@ class Fit:
     scale: float
     epochs: int
     seed: int
+    stretch: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     weights: Weights
+    predicted: Array
+    """τ of the validation cubes."""
     validation_loss: float
     """The mean relative squared residual, whatever loss trained it, so that designs compare. NaN if it diverged."""
 
@@ -38,30 +50,14 @@ class Fitted:
 @dataclass(frozen=True)
 class Trainer:
     settings: Training
-    runner: Runner
-    device: str = "cpu"
+    reader: Reader
 
-    def __post_init__(self) -> None:
-        check_device(self.device)
+    def changed(self, **settings: float) -> "Trainer":
+        return replace(self, settings=self.settings.changed(settings))
 
     def fit(self, fits: Sequence[Fit], label: str) -> list[Fitted]:
-        # Workers would compete for one accelerator's memory.
-        runner = self.runner if self.device == "cpu" else replace(self.runner, jobs=1)
-        return runner.share((self.settings, self.device), "tau network").map(_train, fits, label)
-
-
-def predict_each(
-    design: Design, networks: Sequence[Weights], scale: float, chunks: Iterable[np.ndarray], device: str
-) -> Array:
-    """τ, with a row for each network and a column for each cube."""
-    restored: list[Network] = []
-    outputs = []
-    with repeatable(device=device), torch.no_grad():
-        for chunk in chunks:
-            restored = restored or [restore(design, chunk.shape[1], weights, device) for weights in networks]
-            cubes = (torch.from_numpy(chunk).to(device) / scale).contiguous(memory_format=torch.channels_last)
-            outputs.append(torch.stack([network(cubes) for network in restored]).cpu().numpy())
-    return np.concatenate(outputs, axis=1).astype(float) / LABEL_SCALE
+        pool = self.reader.network_runner.share((self.settings, self.reader.device), "tau network")
+        return pool.map(_train, fits, label)
 
 
 def _train(shared: tuple[Training, str], fit: Fit) -> Fitted:
@@ -74,18 +70,23 @@ def _train(shared: tuple[Training, str], fit: Fit) -> Fitted:
         torch.nn.init.constant_(network.output.bias, labels[sample.rows].mean())
         optimiser = torch.optim.Adam(network.parameters(), foreach=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, fit.design.learning_rate, fit.epochs * batches + 1)
+        # Drawing new noise for each batch would double the cost of training, so each takes a window of this.
+        white = torch.randn((-(-len(sample.rows) // batches) + 8) * cubes[0].size if sample.noise else 0, device=device)
         for epoch in range(fit.epochs):
             side = min(settings.patch, grid) if epoch + 1 <= (1 - WHOLE_MAP_SHARE) * fit.epochs else grid
             for rows in np.array_split(rng.permutation(sample.rows), batches):
-                batch = _augmented(cubes, rows, side, rng).to(device).float()
+                batch = _augmented(cubes, rows, side, rng).to(device, torch.float32, memory_format=torch.channels_last)
                 if sample.noise:
-                    batch += sample.noise * torch.randn_like(batch)
-                true = torch.tensor(labels[rows], dtype=torch.float32, device=device)
+                    levels = torch.tensor(sample.draw_levels(len(rows), rng), dtype=torch.float32, device=device)
+                    start = int(rng.integers(len(white) - batch.numel()))
+                    batch.addcmul_(levels.view(-1, 1, 1, 1), white.as_strided(batch.shape, batch.stride(), start))
+                gain = stretches(len(rows), fit.stretch).to(device)
+                true = gain * torch.tensor(labels[rows], dtype=torch.float32, device=device)
                 optimiser.zero_grad()
-                LOSSES[fit.design.loss](network(batch.div_(fit.scale)), true).backward()
+                LOSSES[fit.design.loss](network(batch.mul_(gain.view(-1, 1, 1, 1) / fit.scale)), true).backward()
                 optimiser.step()
                 schedule.step()
-        weights = network.weights()
+        weights = weights_of(network)
     return _rescaled(fit, weights, device)
 
 
@@ -99,11 +100,13 @@ def _augmented(cubes: np.ndarray, rows: Index, side: int, rng: np.random.Generat
 
 def _rescaled(fit: Fit, weights: dict[str, np.ndarray], device: str) -> Fitted:
     """Dropout distorts the output's scale. A straight line fitted on the validation fold puts it back."""
-    predicted, true = predict_each(fit.design, [weights], fit.scale, fit.validation, device)[0], fit.validation.tau
+    predict = Convolutions(fit.design, fit.scale, [weights]).predictor(device)
+    predicted, true = np.concatenate([predict(chunk)[0] for chunk in fit.validation]), fit.validation.tau
     if not np.isfinite(predicted).all():
-        return Fitted(weights, np.nan)
+        return Fitted(weights, predicted, np.nan)
     line = np.column_stack([predicted - predicted.mean(), np.ones_like(true)])
     gain, centre = np.linalg.lstsq(line, true, rcond=1e-8)[0].tolist()
     weights["output.weight"] *= gain
     weights["output.bias"] = gain * weights["output.bias"] + LABEL_SCALE * (centre - gain * float(predicted.mean()))
-    return Fitted(weights, float(np.mean((line @ [gain, centre] / true - 1) ** 2)))
+    predicted = line @ [gain, centre]
+    return Fitted(weights, predicted, float(np.mean((predicted / true - 1) ** 2)))

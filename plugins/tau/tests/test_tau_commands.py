@@ -4,7 +4,10 @@ import csv
 import json
 import pickle
 import shutil
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import fitsio
@@ -15,16 +18,20 @@ pytest.importorskip("torch")
 pytest.importorskip("darksignal_tau", reason="the tau plugin is not installed")
 
 import torch
+from darksignal_tau import reproduce
 from darksignal_tau.fitting import Learner
 from darksignal_tau.model import load_model, save_model
+from darksignal_tau.reading import Reader, read
 from darksignal_tau.samples import Sample, k_folds, split_suite
-from darksignal_tau.settings import Mode, Training
+from darksignal_tau.settings import Mode, Simulation, Training
 from darksignal_tau.suite import open_suite
 from darksignal_tau.training import Trainer
+from darksignal_tau.workspace import workspace
 
-from darksignal_cli import Runner
+from darksignal_cli import InputError, Runner
 from darksignal_cli.cli.main import run
 
+STORED = Path(__file__).parent / "stored"
 AXES = "--redshifts 6:8:3 --box-size 64"
 BRIEF = "--trials 1 --search-folds 2 --search-epochs 1 --folds 2 --jobs 1 --checkpoints none"
 # The planted cubes are small and briefly trained on, so their slope is known less well than a real suite's.
@@ -36,6 +43,10 @@ def planted(tau, seed):
     place = (np.asarray(tau) - 0.06) / 0.01
     amplitude = np.exp(np.outer(place, [0.8, 0, -0.8]))[..., None, None]
     return (amplitude * np.random.default_rng(seed).standard_normal((len(place), 3, 16, 16))).astype(np.float32)
+
+
+def estimates(model, sample, device="cpu"):
+    return model.by_fold(read(model.convolutions, sample, device)).mean(axis=0)
 
 
 def tau_command(line):
@@ -59,7 +70,7 @@ def home(tmp_path_factory):
     folder, tau = tmp_path_factory.mktemp("tau"), np.random.default_rng(0).uniform(0.05, 0.07, 400)
     make_suite(folder / "suite", planted(tau, 1), tau)
     outputs = f"--out {folder}/model --json {folder}/train.json"
-    assert tau_command(f"train {folder}/suite {BRIEF} {GATES} --epochs 15 {outputs}") == 0
+    assert tau_command(f"train {folder}/suite {BRIEF} {GATES} --epochs 15 --test-share 0.2 {outputs}") == 0
     return folder
 
 
@@ -81,6 +92,9 @@ def test_training_recovers_the_planted_tau(home):
     test = json.loads((home / "train.json").read_text())["test"]
     assert test["boxes"] == 80
     assert test["error_ratio"]["high"] < 0.25
+    assert test["baseline"]["scatter_ratio"]["low"] < 1
+    assert test["cnn"]["scatter_ratio"]["low"] < 1
+    assert test["cnn"]["error_ratio"]["high"] < 0.25
     assert test["baseline"]["error_ratio"]["high"] < 0.25
     assert [fold["slope"] for fold in test["folds"]] == pytest.approx([1, 1], abs=0.1)
     strongest = np.sort(np.abs(load_model(home / "model").networks[0]["output.weight"][0]))[:-6:-1]
@@ -90,35 +104,38 @@ def test_training_recovers_the_planted_tau(home):
 
 def test_no_test_cube_or_worker_count_changes_the_model(home, tmp_path):
     suite, design = open_suite(home / "suite"), load_model(home / "model").card.design
-    split = split_suite(suite, 0)
+    split = split_suite(suite, 0, 0.2)
     shutil.copytree(suite.folder, tmp_path / "spoiled")
     np.load(tmp_path / "spoiled/full.npy", "r+")[split.test] = np.nan
     spoiled = open_suite(tmp_path / "spoiled")
     spoiled.tau[split.test] = np.nan
     for name, source, jobs in (("one", suite, 1), ("two", spoiled, 2)):
-        trainer = Trainer(Training(folds=2, epochs=1), Runner(jobs))
-        save_model(Learner(source, Mode.FULL, split, trainer, 0, noise=0.1).model(design), tmp_path / name)
+        trainer = Trainer(Training(folds=2, epochs=1), Reader(Runner(jobs)))
+        save_model(Learner(source, Mode.FULL, split, trainer, 0).learn(design, "")[0], tmp_path / name)
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_repeats_itself_and_its_model_predicts_alike_on_the_cpu(home, tmp_path):
     suite, design = open_suite(home / "suite"), load_model(home / "model").card.design
-    split, trainer = split_suite(suite, 0), Trainer(Training(folds=2, epochs=15), Runner(), "cuda")
+    split, trainer = split_suite(suite, 0, 0.2), Trainer(Training(folds=2, epochs=15), Reader(Runner(), "cuda"))
     for name in ("one", "two"):
-        save_model(Learner(suite, Mode.FULL, split, trainer, 0, noise=0.01).model(design), tmp_path / name)
+        save_model(Learner(suite, Mode.FULL, split, trainer, 0).learn(design, "")[0], tmp_path / name)
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
     model, test = load_model(tmp_path / "one"), Sample(suite, Mode.FULL, split.test)
-    np.testing.assert_allclose(model.by_fold(test, "cuda"), model.by_fold(test), rtol=1e-5)
-    assert np.std(model.by_fold(test).mean(axis=0) - test.tau) < 0.25 * test.tau.std()
+    np.testing.assert_allclose(estimates(model, test, "cuda"), estimates(model, test), rtol=1e-5)
+    assert np.std(estimates(model, test) - test.tau) < 0.25 * test.tau.std()
 
 
 def test_a_network_trained_on_shuffled_labels_recovers_nothing(home):
     suite = open_suite(home / "suite")
-    split = split_suite(suite, 0)
-    learner = Learner(suite, Mode.FULL, split, Trainer(Training(folds=2, epochs=8), Runner()), 0).shuffled()
-    model, test = learner.model(load_model(home / "model").card.design), Sample(suite, Mode.FULL, split.test)
-    assert np.std(model.by_fold(test).mean(axis=0) - test.tau) > 0.8 * test.tau.std()
+    split = split_suite(suite, 0, 0.2)
+    learner = Learner(suite, Mode.FULL, split, Trainer(Training(folds=2, epochs=8), Reader(Runner())), 0).shuffled()
+    model, test = (
+        learner.learn(load_model(home / "model").card.design, "", count=1)[0],
+        Sample(suite, Mode.FULL, split.test),
+    )
+    assert np.std(estimates(model, test) - test.tau) > 0.8 * test.tau.std()
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -126,7 +143,7 @@ def test_cubes_of_one_box_stay_together(tmp_path, named):
     box = np.repeat(np.arange(100), 3)
     tau = 0.05 + 1e-4 * (box % 10 if named else box)
     suite = make_suite(tmp_path / "suite", planted(tau, 2), tau, **({"box": box} if named else {}))
-    split = split_suite(suite, 3)
+    split = split_suite(suite, 3, 0.2)
     assert [len(part) for part in vars(split).values()] == [180, 20, 20]
     assert sorted(each for part in vars(split).values() for each in set(box[part])) == list(range(100))
     folds = k_folds(Sample(suite, Mode.FULL, split.training), 4, 0)
@@ -210,7 +227,7 @@ def test_predict_flags_the_range_of_tau_and_a_failed_model(command, home, tmp_pa
 
 def test_predict_marks_the_cubes_that_the_model_has_seen(command, home):
     flags = np.array([each["flag"] for each in command("predict HOME/model HOME/suite")[1]["predictions"]])
-    test = split_suite(open_suite(home / "suite"), 0).test
+    test = split_suite(open_suite(home / "suite"), 0, 0.2).test
     assert "seen" not in flags[test]
     assert {"seen"} <= set(np.delete(flags, test)) <= {"seen", "out-of-range"}
 
@@ -255,6 +272,9 @@ REFUSALS = {
     "audit HOME/model HOME/suite --max-bias nan": "max_bias",
     "simulate --out new --grid 4096": "grid",
     "simulate --out new --midpoint 9 7": "lower limit first",
+    "simulate --out new --cosmology WMAP9 --sigma8 0.7 0.8": "one or the other",
+    "simulate --out new --hubble 66 74": "hubble: both limits",
+    "simulate --out new --ska-hours 0": "ska_hours",
     "simulate --out HOME/suite": "already exists",
     "reproduce --boxes 50 --out new": "at least 100",
 }
@@ -269,7 +289,7 @@ def test_bad_input_is_refused_with_its_cause(command, home, tmp_path, line):
     for name, tau in {"two": [0.05, 0.06], "three": [0.05, 0.06, 0.07], "scaled": [54, 60]}.items():
         write_labels(f"{name}.csv", tau)
     (tmp_path / "pickled").write_bytes(pickle.dumps(Trap()))
-    (tmp_path / "newer").write_bytes(model.replace(b'format\\":1', b'format\\":2'))
+    (tmp_path / "newer").write_bytes(model.replace(b'format\\":2', b'format\\":3'))
     (tmp_path / "mismatched").write_bytes(model.replace(b'folds\\":2', b'folds\\":3'))
     before = set(tmp_path.iterdir())
     status, message = command(line)
@@ -278,14 +298,70 @@ def test_bad_input_is_refused_with_its_cause(command, home, tmp_path, line):
     assert set(tmp_path.iterdir()) == before
 
 
-def test_reproduce_runs_from_nothing_and_fails_an_untrained_network(command, tmp_path):
-    status, result = command(f"reproduce --boxes 100 --grid 16 --box-size 64 {BRIEF} --epochs 1 --out study")
+def test_a_model_and_a_suite_of_release_0_2_predict_what_they_did(command):
+    assert command(f"predict {STORED}/model-1.safetensors {STORED}/suite-1 --out now.csv")[0] == 3
+    now, then = (
+        np.genfromtxt(path, None, delimiter=",", names=True) for path in ("now.csv", STORED / "model-1-expected.csv")
+    )
+    assert list(now["flag"]) == list(then["flag"])
+    for column in ("tau", "low", "high", "novelty"):
+        assert now[column] == pytest.approx(then[column], rel=1e-5)
+
+
+def test_predict_flags_simulated_cubes_of_a_cosmology_that_the_model_has_not_seen(command, tmp_path):
+    model = load_model(STORED / "model-1.safetensors")
+    command("simulate --out wide --boxes 8 --grid 16 --box-size 64 --sigma8 0.8 0.92 --jobs 1")
+    outside = np.genfromtxt("wide/labels.csv", delimiter=",", names=True)["sigma8"] > 0.86
+    assert 0 < outside.sum() < 8
+    for trained, suite, expected in (
+        (Simulation(), "wide", list(outside)),
+        (Simulation(), STORED / "suite-1", [False] * 4),
+        (Simulation(cosmology="WMAP9"), STORED / "suite-1", [True] * 4),
+    ):
+        save_model(replace(model, card=model.card.changed({"simulation": trained})), tmp_path / "model")
+        rows = command(f"predict model {suite}")[1]["predictions"]
+        assert [each["flag"] == "other-cosmology" and each["tau"]["low"] is None for each in rows] == expected
+
+
+def test_a_workspace_serves_only_the_same_run_and_one_at_a_time(tmp_path):
+    def stop(seed=0, boxes=100, keep=True, fresh=False):
+        """Whether a suite was waiting there."""
+        with suppress(KeyboardInterrupt), workspace(tmp_path, Simulation(boxes=boxes), seed, keep, fresh) as folder:
+            found = (folder / "suite").exists()
+            shutil.copytree(STORED / "suite-1", folder / "suite", dirs_exist_ok=True)
+            raise KeyboardInterrupt
+        return found
+
+    assert [stop(), stop(), stop(seed=1), stop(boxes=101)] == [False, True, False, False]
+    assert [stop(keep=False), stop(fresh=True), stop()] == [False, False, True]
+    with workspace(tmp_path, Simulation(boxes=100), 0, True, False), pytest.raises(InputError, match="Another run"):
+        stop()
+    assert not stop()
+
+
+def test_reproduce_resumes_and_fails_an_untrained_estimator(command, tmp_path, monkeypatch, capfd):
+    line = f"reproduce --boxes 100 --grid 16 --box-size 64 {BRIEF} --epochs 1 --out study --checkpoints kept --resume"
+    with monkeypatch.context() as patch:
+        patch.setattr(reproduce, "_shuffled_control", Mock(side_effect=KeyboardInterrupt))
+        assert command(line)[0] == 130
+    for name in ("simulate_suite", "observe_suite"):
+        monkeypatch.setattr(reproduce, name, Mock(side_effect=AssertionError))
+    status, notices = tau_command(line), capfd.readouterr().err
+    result = json.loads((tmp_path / "study/result.json").read_text())
+    assert "Training Full: resuming with 2 finished tasks" in notices
+    assert "Testing Full, WMAP9: resuming" in notices
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept", "study"]
+
     assert (status, result["verdict"]) == (1, "FAIL")
-    assert len({gate["control"] for gate in result["gates"]}) == 14
+    assert len({gate["control"] for gate in result["gates"]}) == 12
     for mode in Mode:
-        assert result[mode]["scatter_percent"]["value"] > result[mode]["baseline"]["scatter_percent"]["value"]
-        assert result[mode]["coverage_90"].keys() == {"value", "low", "high"}
-        assert [each["noise"] for each in result[mode]["noisy"]] == [0.001, 0.01, 0.1]
-        assert load_model(tmp_path / f"study/{mode}.safetensors").card.verdict == result[mode]["verdict"]
+        study, card = result[mode], load_model(tmp_path / f"study/{mode}.safetensors").card
+        assert study["scatter"]["value"] < study["cnn"]["scatter"]["value"]
+        assert study["coverage_90"].keys() == study["baseline"]["cnn_scatter_ratio"].keys() == {"value", "low", "high"}
+        assert [each["noise"] for each in study["noisy"]] == [0.001, 0.01, 0.1]
+        assert study["paper"]["other_cosmology"]["name"].endswith("paper's CNN, WMAP9")
+        assert (card.simulation.cosmology.held_out, card.noise_range) == ("WMAP9", (0, 0.2))
+        assert card.verdict != "PASS"
+    assert result["full"]["ska"]["scatter"]["value"] > result["full"]["scatter"]["value"]
     assert open_suite(tmp_path / "study/shifted-suite").manifest.simulation.cosmology == "WMAP9"
     assert len(list(tmp_path.glob("study/tau-*.png"))) == 8
