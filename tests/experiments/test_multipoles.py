@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from following import follow, printed
 from support import smooth_sky, write_healpix
 
 import darksignal_cli as ds
@@ -253,6 +254,18 @@ def test_transfer_on_the_command_line(files, cli):
     np.testing.assert_allclose(np.diag(fits.getdata("t.fits", "COVARIANCE")["MEASUREMENT"]), table["SIGMA"] ** 2)
     assert "--density does not apply to --statistic pk" in cli(*command, "--density", 3).err
     assert "--kmax needs --statistic pk" in cli("transfer", *files.arguments(), "--out", "t.fits", "--kmax", 0.1).err
+
+
+def test_the_advice_for_too_few_mocks_runs(files, cli):
+    arguments = *files.arguments(), *FLAGS, "--method", "gbm", "--param", "trees=20", "--param", "min_leaf=4"
+    (advice,) = printed(cli("transfer", *arguments, "--mocks", 8, "--out", "t.fits").out)
+    (ran,) = follow(cli, advice)
+    assert ran.status == 0 and "of 8 mocks" not in ran.out
+
+
+def test_workers_give_the_same_result(files):
+    alone, shared = (multipole_transfer(files.load(), "linear", runner=ds.Runner(jobs), **QUICK) for jobs in (1, 2))
+    assert alone.multipoles == shared.multipoles
 
 
 def test_verdicts_on_the_command_line(files, cli):
