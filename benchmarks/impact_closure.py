@@ -17,7 +17,7 @@ import darksignal_cli as ds
 from darksignal_cli.experiments.impact.result import Impact
 from darksignal_cli.statistics.dipole import Dipole
 
-NSIDE, DENSITY, MOCKS = 16, 3000.0, 200
+NSIDE, DENSITY = 16, 3000.0
 ELL = np.arange(3 * NSIDE)
 DIRECTIONS = np.array(hp.pix2vec(NSIDE, np.arange(12 * NSIDE**2)))
 SEEN = np.abs(DIRECTIONS[2]) > 0.35
@@ -85,7 +85,7 @@ def main(case: str, name: str, count: int = 1000, batch: int = 25) -> None:
     method, rows, run, full, withheld = ds.Method(name), [], None, 0, 0
     for index, bins in enumerate(surveys(spectra, DIPOLE * (case == "dipole"), count)):
         if run is None or run.withheld or index % batch == 0:
-            run, full = ds.impact(bins, method, parameters=parameter, theory=theory, mocks=MOCKS, seed=index), full + 1
+            run, full = ds.impact(bins, method, parameters=parameter, theory=theory, seed=index), full + 1
             withheld += bool(run.withheld)
             own = [] if run.withheld else [run.parameters[each] for each in names]
             rows += [np.transpose([(each.measured, each.debiased.value, each.error) for each in own])] * bool(own)

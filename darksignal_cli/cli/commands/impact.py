@@ -11,7 +11,7 @@ from darksignal_cli.cli.multipole_options import MultipoleOptions
 from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import InputOptions
 from darksignal_cli.cli.session import Blind, RunOptions, VerdictOptions, session
-from darksignal_cli.cli.theory_options import Edges, MocksOrDefault, TheoryOptions, by_name, parse_edges
+from darksignal_cli.cli.theory_options import Edges, TheoryOptions, by_name, parse_edges
 from darksignal_cli.cli.tracer_options import TracerOptions
 from darksignal_cli.cli.world_options import ContaminationOptions, SkyOptions, choose_source
 from darksignal_cli.errors import InputError
@@ -48,7 +48,12 @@ def impact(
     tracing: TracerOptions,
     volume: MultipoleOptions,
     method: MethodOptions,
-    mocks: MocksOrDefault = None,
+    mocks: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="Draw this many mocks. Default: 96, or 200 for least squares.", rich_help_panel="Mocks"
+        ),
+    ] = None,
     sky: SkyOptions,
     truth: ContaminationOptions,
     blind: Blind = False,
@@ -56,7 +61,6 @@ def impact(
     run: RunOptions,
 ) -> None:
     """Measure how far a correction moves f_NL, an amplitude or the dipole."""
-    from darksignal_cli.experiments.transfer.trials import DEFAULT_MOCKS
     from darksignal_cli.grading.survey_setup import DEFAULT_METHOD
     from darksignal_cli.reports.impact import impact_document
 
@@ -105,7 +109,7 @@ def impact(
             tracer=tracer,
             max_bias=max_bias,
             debiased=debiased,
-            mocks=DEFAULT_MOCKS if mocks is None else mocks,
+            mocks=mocks,
             edges=parse_edges(edges),
             lmin=lmin,
             lmax=lmax,

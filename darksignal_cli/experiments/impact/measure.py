@@ -35,6 +35,8 @@ from darksignal_cli.methods.method import Method, MethodLike, as_method
 from darksignal_cli.mocks.matched_recipe import Assumptions
 from darksignal_cli.theory.angular import Theory
 
+# With the slopes, these take no more fits than the controls do. They fix σ to 7%.
+MOCKS_FOR_SLOW_FITS = 96
 # Linear theory is fitted no further than this wavenumber, in h/Mpc, at the nearest bin's mean redshift.
 LINEAR_LIMIT = 0.1
 
@@ -49,7 +51,7 @@ def impact(
     tracer: Tracer | None = None,
     max_bias: float = DEFAULT_MAX_BIAS,
     debiased: bool = False,
-    mocks: int = DEFAULT_MOCKS,
+    mocks: int | None = None,
     edges: Sequence[int] | None = None,
     lmin: int | None = None,
     lmax: int | None = None,
@@ -62,7 +64,8 @@ def impact(
 
     `parameters` are amplitude, fnl and dipole, and `derivatives` define more. With none, the amplitude is fitted. The
     source may have regions, or be the bins of `load_bins`. `debiased` declares that the analysis publishes the
-    debiased values, so that the verdict is on their systematic error and not on the bias.
+    debiased values, so that the verdict is on their systematic error and not on the bias. `mocks` defaults to 200 for
+    least squares and fixed weights, and otherwise to 96.
     """
     derivatives = derivatives or {}
     named = [parameters] if isinstance(parameters, str) else list(parameters) or ([] if derivatives else [AMPLITUDE])
@@ -70,6 +73,8 @@ def impact(
     sources = _checked_sources(source, theory, method, assume)
     fixed = next(iter(sources.values())).weight_map
     chosen = as_method("linear" if fixed else DEFAULT_METHOD if method is None else method)
+    if mocks is None:
+        mocks = DEFAULT_MOCKS if chosen.is_least_squares else MOCKS_FOR_SLOW_FITS
     _check_settings(chosen, named, derivatives, theory, mocks, max_bias)
     if not with_spectra and (tracer or edges or lmin or lmax):
         raise InputError("`tracer`, `edges`, `lmin` and `lmax` apply to spectra, and the dipole alone fits none.")

@@ -18,7 +18,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.method import Method
 from darksignal_cli.statistics.spectra import Spectra
 
-# Slopes are measured on at most this share of the mocks, since each costs another fit for every parameter.
+# Each step costs another fit, so slopes get at most this share of the mocks, and add at most a third to the fits.
 SLOPE_SHARE = 8
 # The default selection stays this close to 1, or a long-tailed template would take it to the floor and bend it.
 MAX_DEFAULT_RESPONSE = 0.5
@@ -58,10 +58,8 @@ class Mocked:
                 matrices = [model.matrix(reference + size * axes[k], spectra) for k, size in [(0, 0.0), *steps]]
             skies = [collection.sky(each) for each in matrices]
         responses = data.responses if data else _assumed_responses(collection, with_dipole=bool(joints))
-        few, planted = (
-            max(mocks // max(SLOPE_SHARE, 2 * len(steps)), MIN_MOCKS),
-            [each.vector for each in joints.values()],
-        )
+        few = max(mocks // max(SLOPE_SHARE, 3 * (len(steps) + 3 * bool(joints))), MIN_MOCKS)
+        planted = [each.vector for each in joints.values()]
         plan = ImpactPlan(MockPlan(collection, method, responses, skies, spectra), fit is not None, planted, few)
         items = [(sky, index) for sky in range(len(skies)) for index in range(few if sky else mocks)]
         trials = runner.share(plan, method.name).map(run_trial, items, "Mocks")
