@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from darksignal_cli.core.advice import Advice, Command
+from darksignal_cli.core.advice import Advice, Command, NewFile
 from darksignal_cli.experiments.multipoles.controls import NAMES, SOURCE, MultipoleControls
 from darksignal_cli.experiments.multipoles.impact import SELECTIONS, MultipoleImpact
 from darksignal_cli.experiments.multipoles.transfer import MultipoleBias, MultipoleTransfer
@@ -124,7 +124,11 @@ def _warnings(result: MultipoleTransfer) -> list[str]:
         needed = int(np.ceil(1.2 * result.mocks * (error / TARGET_ERROR) ** 2))
         sentence = f"The Monte Carlo error reaches {error:.2f}σ, and {TARGET_ERROR:g}σ needs about {needed} mocks."
         own = result.provenance.options["own_mocks"]
-        lines.append(sentence if own else Advice(sentence, Command("transfer", {"mocks": needed})))
+        lines.append(
+            sentence
+            if own
+            else Advice(sentence, Command("transfer", {"mocks": needed, "out": NewFile("transfer.fits")}))
+        )
     return lines
 
 
