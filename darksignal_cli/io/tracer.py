@@ -36,6 +36,10 @@ MIN_OVERLAP = 100
 HARMONIC_COLUMNS, HARMONIC_NSIDE = ["index", "real", "imag"], 512
 
 
+class TooLittleOverlap(InputError):
+    """The tracer can test nothing on this footprint."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tracer:
     """A tracer on its own pixels. `values` are as stored, even where `mask` is 0."""
@@ -63,7 +67,7 @@ class Tracer:
         regrid = Rotation(source.geometry, target) if rotate else Regrid(source.geometry, target)
         mask = np.nan_to_num(regrid.mean(source.mask))
         if (overlap := np.count_nonzero(mask)) < MIN_OVERLAP:
-            raise InputError(f"{self.name} and its mask cover {overlap} of the survey's pixels: too few to test.")
+            raise TooLittleOverlap(f"{self.name} and its mask cover {overlap} of the survey's pixels: too few to test.")
 
         def moved(values: Array) -> Array:
             return np.divide(regrid.mean(values * source.mask), mask, out=np.zeros_like(mask), where=mask > 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -13,14 +14,15 @@ from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.bands import Band, weighted_modes
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.gates import GateResult, Gates
-from darksignal_cli.grading.slopes import MAX_ERASURE, SlopeEvidence, examine_slopes
+from darksignal_cli.grading.regions import split, undivided
+from darksignal_cli.grading.slopes import MAX_ERASURE, SlopeEvidence, examine_slopes, pool_regions
 from darksignal_cli.grading.tracer import templates
 from darksignal_cli.grading.tracer.erasure import ErasedShare, chance_losses, erased_shares, overstated_band
 from darksignal_cli.grading.tracer.evidence import TracerEvidence, cross_spectra, untested_scales
 from darksignal_cli.grading.tracer.left_out import contamination_left
 from darksignal_cli.grading.tracer.measurement import TracerMeasurement, check_tracer
 from darksignal_cli.grading.tracer.templates import TemplateCorrelations, TemplateSignal, without_templates
-from darksignal_cli.io.tracer import Tracer
+from darksignal_cli.io.tracer import TooLittleOverlap, Tracer
 from darksignal_cli.statistics.outliers import screened
 from darksignal_cli.statistics.tracer_cross import joint_slopes
 
@@ -40,7 +42,7 @@ class RealSignal:
     """
 
     inputs: Inputs
-    whole: Inputs
+    given: Inputs
     bands: Sequence[Band]
     tests: int
     left_out: Mapping[str, float] = field(default_factory=dict)
@@ -51,11 +53,23 @@ class RealSignal:
 
     @classmethod
     def of(cls, inputs: Inputs, tracer: Tracer | None, bands: Sequence[Band], seed: int, tests: int) -> Self:
+        """A region that the tracer misses is audited without it."""
+        try:
+            return cls._examine(inputs, tracer, bands, seed, tests)
+        except TooLittleOverlap as error:
+            if inputs.whole is None or tracer is None:
+                raise
+            # This raises if the tracer misses every region.
+            TracerMeasurement.of(undivided(inputs.whole), tracer, bands[0].low, bands[-1].high - 1)
+            noted = replace(tracer.recorded_in(inputs), notes=(*inputs.notes, f"One region has no tracer: {error}"))
+            return cls._examine(noted, None, bands, seed, tests)
+
+    @classmethod
+    def _examine(cls, inputs: Inputs, tracer: Tracer | None, bands: Sequence[Band], seed: int, tests: int) -> Self:
         weight_map = inputs.weight_map
         assert weight_map is not None
         if tracer is not None:
-            # A region may lack a template that the others have.
-            check_tracer(tracer, inputs.footprint.template_names, complete=tests == 1)
+            check_tracer(tracer, (inputs.whole or inputs).footprint.template_names)
             inputs = tracer.recorded_in(inputs)
         if weight_map.invalid or (tracer is None and inputs.survey is None):
             return cls(inputs, inputs, bands, tests)
@@ -63,6 +77,7 @@ class RealSignal:
         if tracer is None:
             assert seen.survey is not None
             slopes = examine_slopes(seen.survey, tests)
+            slopes = pool_regions(slopes, _by_region(inputs.whole), tests) if inputs.whole else slopes
             found = cls(inputs, inputs, bands, tests, slopes=slopes)
             shares = {each.name: each.signal_share for each in slopes.templates if each.suspect}
         else:
@@ -95,6 +110,7 @@ class RealSignal:
             measured.tracer.name,
             overall.erased,
             overall.chance_loss,
+            float(np.average(measured.tracer.mask > 0, weights=footprint.coverage)),
             tuple(rows),
             untested_scales(measured, self.bands),
             measured.detection,
@@ -117,7 +133,7 @@ class RealSignal:
 
     def _left_by(self, name: str, signal: Spectrum, limits: Gates) -> Iterator[GateResult]:
         assert self.inputs.survey is not None
-        survey, whole, limit = screened(self.inputs.survey), self.whole.footprint, limits.max_added_power_excess
+        survey, whole, limit = screened(self.inputs.survey), self.given.footprint, limits.max_added_power_excess
         template, power = whole.templates[:, whole.template_names.index(name)], signal.at(survey.geometry.mode_scales)
         found = contamination_left(survey, self._weights, template, self.left_out[name], power, self.bands)
         words = f"the false power that follows {name}, which holds signal and was not fitted,"
@@ -125,6 +141,13 @@ class RealSignal:
             if shown and left > limit:
                 estimate = Estimate(left, left, left)
                 yield GateResult("the data", words, band, estimate, "max", limit, Verdict.INCONCLUSIVE, id=LEFT_OUT)
+
+
+@lru_cache(maxsize=1)
+def _by_region(whole: Inputs) -> list[tuple[SlopeEvidence, float]]:
+    """Each region's slopes and area. Every region's audit asks for them in turn."""
+    surveys = (part.survey for part in split(whole).values() if part.survey)
+    return [(examine_slopes(survey), float(survey.coverage.sum())) for survey in surveys]
 
 
 def _not_followed(survey: Survey, weights: Array, shares: Mapping[str, float]) -> dict[str, float]:

@@ -13,6 +13,8 @@ from darksignal_cli.grading.tracer.erasure import ErasedShare
 from darksignal_cli.grading.tracer.evidence import TracerEvidence
 
 CROSS_ONLY = "for preservation of the cross-correlation only"
+# A tracer that covers less of the footprint than this says so.
+WHOLE = 0.95
 OTHER_STATISTICS = "P(k) multipoles, and cross-correlations with any other map."
 
 
@@ -52,7 +54,8 @@ def from_tracer(so_far: Finding, tracer: TracerEvidence, gates: Sequence[GateRes
         return so_far
     if not pending:
         if alone:
-            reason = f"the tracer excludes erasure above {gates[0].limit:g}, beyond chance, in every band."
+            where = f", on the {tracer.overlap:.0%} of the footprint that it covers" if tracer.overlap < WHOLE else ""
+            reason = f"the tracer excludes erasure above {gates[0].limit:g}, beyond chance, in every band{where}."
             return Finding(Verdict.PASS, f"{CROSS_ONLY}: {reason}")
         if so_far.verdict is Verdict.PASS:
             return Finding(Verdict.PASS, f"{so_far.reason} Over all its scales, {_measured(tracer.overall)}.")
@@ -94,6 +97,9 @@ def not_tested(others: Sequence[str], tracer: TracerEvidence | None, left_out: C
         undecided = [row.band for row in tracer.bands if row.verdict is Verdict.INCONCLUSIVE]
         lines += [f"By the tracer, {band.label}, where it has no power." for band in tracer.untested]
         lines += [f"By the tracer, {band.label} alone, where it is undecided." for band in undecided]
+        lines += [f"By the tracer, the {1 - tracer.overlap:.0%} of the footprint outside it."] * (
+            tracer.overlap < WHOLE
+        )
         lines.append(
             "By the tracer, the auto-spectrum. An overfit absorbs shot noise too, so its e cannot debias that."
         )

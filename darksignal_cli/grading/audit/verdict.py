@@ -26,6 +26,7 @@ from darksignal_cli.grading.audit.reproduction import Reproduction, reproduce
 from darksignal_cli.grading.audit.weights_tier import Risk, WeightEvidence, examine_weights, rate_risk
 from darksignal_cli.grading.band_verdicts import BandVerdict, band_verdicts
 from darksignal_cli.grading.controls.verdict import Controls, Graded, grade_method
+from darksignal_cli.grading.diagnosis.gates import fault_gates
 from darksignal_cli.grading.diagnosis.view import SkyView
 from darksignal_cli.grading.dipole_gates import with_weights_dipole
 from darksignal_cli.grading.gates import GateResult, Gates
@@ -109,6 +110,8 @@ class Auditor:
         kept = 1 - np.array([row.forced_loss.value for row in first.bands])
         evidence, gates = examine_data(self.null, weights, kept, all_supplied, self.limits, self.tests)
         gates = hide_gates(gates) if self.setup.blind else gates
+        if all(gate.verdict is not Verdict.FAIL for gate in gates):
+            gates += fault_gates(self.setup, weights, self.bands, self.limits)
         finding = findings.from_data(evidence, gates, first, self.limits)
         return evidence, [*gates, *self.mismatches], self.capped(finding, first, self.limits.max_unproved_deficit)
 

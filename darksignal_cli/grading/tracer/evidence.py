@@ -32,6 +32,8 @@ class TracerEvidence:
     erased: Estimate
     """The share of the sample's correlation with the tracer, summed over all the gated scales that it has."""
     chance_loss: float
+    overlap: float
+    """The share of the footprint that the tracer covers."""
     bands: tuple[ErasedShare, ...]
     untested: tuple[Band, ...]
     """Gated scales at which the tracer has no power."""

@@ -15,7 +15,7 @@ from darksignal_cli.core.tracer import AlignedTracer
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.bands import GATE_EDGES, MIN_MODES, Band, band_slices, merged_bands
 from darksignal_cli.geometry.base import Array, Geometry, Index
-from darksignal_cli.io.tracer import Tracer
+from darksignal_cli.io.tracer import TooLittleOverlap, Tracer
 from darksignal_cli.statistics.tracer_cross import TracerCross
 
 # The audit's own edges, and one more where a tracer has the most to say.
@@ -133,11 +133,11 @@ class TracerMeasurement:
         return np.mean([self.band_sums(self.cross.modes([field])[0] ** 2) for field in fields], axis=0)
 
 
-def check_tracer(tracer: Tracer, names: Sequence[str], complete: bool = True) -> None:
-    """That it is one, and that its foregrounds are among the templates `names`, if those are `complete`."""
+def check_tracer(tracer: Tracer, names: Sequence[str]) -> None:
+    """That it is one, and that its foregrounds are among the templates `names`."""
     if not isinstance(tracer, Tracer):
         raise InputError(f"`tracer` takes the result of load_tracer(), not a {type(tracer).__name__}.")
-    if complete and (unknown := [name for name in tracer.foregrounds if name not in names]):
+    if unknown := [name for name in tracer.foregrounds if name not in names]:
         nearest = get_close_matches(unknown[0], names, 1, cutoff=0)
         raise InputError(
             f"`tracer_foregrounds` names {unknown[0]}, which is not a template. Did you mean {nearest[0]}?"
@@ -169,7 +169,7 @@ def _bands(geometry: Geometry, tracer: AlignedTracer, lmin: int | None, lmax: in
     edges = [low, *(edge for edge in BAND_EDGES if low < edge < last * 0.9), last + 1]
     bands = merged_bands(geometry, edges, MIN_MODES) if low <= last else ()
     if not bands or bands[0].modes < MIN_MODES:
-        raise InputError(
+        raise TooLittleOverlap(
             f"{tracer.name} has power at {tracer.lmin} ≤ ℓ ≤ {tracer.lmax}, and shares fewer than {MIN_MODES} modes "
             "with the survey on the scales to be tested. Widen `lmin` and `lmax`, or leave out `tracer`."
         )

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import healpy as hp
 import numpy as np
 import pytest
 from lensed import HEIGHT, Lensed
@@ -83,3 +84,28 @@ def test_the_real_surveys_slopes(catwise, lrg):
     result = audit(catwise, ds.correct(catwise).weights, lmin=30)
     assert (result.verdict, result.slopes.suspects) == ("INCONCLUSIVE", ("UNWISE_SOURCES",))
     assert "UNWISE_SOURCES" in result.reason
+
+
+def test_regions_pool_their_slopes(catwise):
+    """Neither side of this line shows the template's signal alone."""
+    pole = hp.Rotator(coord=["C", "G"])([0, 0, 1])
+    south = catwise.footprint.geometry.positions @ pole < np.sin(np.radians(-11))
+    divided = replace(catwise, regions={"N": np.flatnonzero(~south), "S": np.flatnonzero(south)})
+    weighted = replace(divided, weight_map=WeightMap("weights", ds.correct(divided, "linear").weights))
+    result = ds.grade_parts(ds.audit, weighted, lmin=30, advise=False, runner=ds.Runner(jobs=1))
+    assert [part.result.slopes.suspects for part in result.parts] == [("UNWISE_SOURCES",)] * 2
+
+
+def test_a_region_outside_the_tracer_falls_back_on_its_slopes():
+    sky = Lensed.draw()
+    inputs = sky.inputs(1 / sky.selection)
+    north = inputs.footprint.geometry.positions[:, 2] > 0
+    divided = replace(inputs, regions={"N": np.flatnonzero(north), "S": np.flatnonzero(~north)})
+    options = {"lmin": 10, "advise": False, "runner": ds.Runner(jobs=1)}
+    parts = ds.grade_parts(ds.audit, divided, tracer=sky.tracer(mask=1.0 * (HEIGHT > 0)), **options).parts
+    assert [(part.result.tracer is None, part.result.slopes is None) for part in parts] == [
+        (False, True),
+        (True, False),
+    ]
+    with pytest.raises(ds.InputError, match="too few"):
+        ds.grade_parts(ds.audit, divided, tracer=sky.tracer(mask=1.0 * (abs(HEIGHT) < 0.2)), **options)
