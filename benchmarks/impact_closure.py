@@ -63,7 +63,7 @@ def debias(run: Impact, bins: dict[str, ds.Inputs], method: ds.Method) -> tuple[
         for field, (inputs, each) in enumerate(zip(bins.values(), corrections, strict=True)):
             variance = each.weights * (1 + each.corrected) / inputs.survey.density
             vector[field] -= windows.spectra.white_power(field, variance) * windows.white[field]
-        measured, (value, error) = calibration.fit.best(vector.ravel()), calibration.debias(vector.ravel())
+        measured, (value, (error, _)) = calibration.fit.best(vector.ravel()), calibration.debias(vector.ravel())
         return measured, value, np.hypot(error, [each.systematic_error for each in run.parameters.values()])
     measured = Dipole(bins["z1"].footprint)([corrections[0].corrected])
     return measured, run.mocked.dipoles[0].debias(measured)[0], np.sqrt(np.diag(run.dipole.covariance))

@@ -23,18 +23,23 @@ def read_curves(path: str | Path) -> Array:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save the table as that.") from error
     # Without its comments, a table's first line is either its header or its first row.
-    rows = [row for line in lines if (row := line.partition("#")[0].replace("\t", " ").strip())]
+    rows = [row for line in lines if (row := line.partition("#")[0].replace("\t", " ").strip(" ,;"))]
+    delimiter = next((each for each in ";," if rows and each in rows[-1]), " ")
     try:
-        table = ascii.read([*rows, ""], delimiter="," if rows and "," in rows[-1] else " ")
-        columns = np.array([np.ma.filled(np.ma.array(column, dtype=float), np.nan) for column in table.itercols()])
-    except ValueError:
-        raise InputError(f"{path} is not a table of numbers, separated by spaces or commas.") from None
+        table = ascii.read([*rows, ""], delimiter=delimiter)
+        columns = np.array([np.ma.filled(column.astype(float), np.nan) for column in table.itercols()])
+    except (ValueError, TypeError, IndexError):
+        raise InputError(
+            f"{path} is not a table of numbers with decimal points, under at most one header. Start other lines with #."
+        ) from None
     if columns.ndim != 2 or columns.shape[1] < 2 or not np.isfinite(columns).all():
         raise InputError(f"{path} needs two or more rows, with a finite number in every cell.")
     if len(columns) == 1:
         return columns
-    if len(np.unique(columns[0])) < columns.shape[1]:
-        raise InputError(f"{path} repeats a value in its first column. Is it one table, with decimal points?")
+    if any(name.lower() in ("z", "redshift", "ell", "l") for name in table.colnames[1:]):
+        raise InputError(f"{path} has the columns {', '.join(table.colnames)}. Put z or ℓ first.")
+    if abs(np.sign(np.diff(columns[0])).sum()) < columns.shape[1] - 1:
+        raise InputError(f"{path}: the first column must be z or ℓ, in order and with no repeats.")
     return columns[:, np.argsort(columns[0])]
 
 

@@ -61,7 +61,7 @@ def parameter_table(parameters: Mapping[str, ParameterImpact]) -> Table:
         "Slope": lambda each: _estimate(each.slope, 0.1),
         "Systematic": lambda each: _rounded(each.systematic_error, each.sigma),
         "Measured": lambda each: _rounded(each.measured, each.sigma),
-        "Debiased": lambda each: _estimate(each.debiased, each.sigma),
+        "Debiased": lambda each: _with_error(each.debiased.value, each.error, each.sigma) if each.debiased else "–",
     }
     cells = {title: [cell(each) for each in parameters.values()] for title, cell in columns.items()}
     cells = {title: column for title, column in cells.items() if set(column) != {"–"}}

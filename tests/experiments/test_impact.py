@@ -6,6 +6,7 @@ import healpy as hp
 import numpy as np
 import pytest
 from astropy.table import Table
+from following import follow, printed
 from scipy.optimize import least_squares
 from support import smooth_sky, write_healpix
 
@@ -219,3 +220,13 @@ def test_the_catwise_dipole_after_a_fit_to_ecliptic_latitude(shared_data):
     x, y, z = impact(inputs, "linear", parameters="dipole", mocks=8).dipole.debiased
     assert np.linalg.norm([x, y, z]) == pytest.approx(0.0151, abs=1e-4)
     assert np.concatenate(hp.vec2ang(np.array([x, y, z]), lonlat=True)) == pytest.approx([237, 30], abs=0.7)
+
+
+def test_the_advice_runs_as_printed(cli, files):
+    options = [*files[:-2], "--mocks", 8]
+    advice = printed(cli("impact", "counts.fits", *options, "--parameter", "dipole").out)
+    assert any("--keep-modes dipole" in line for line in advice) and any("--debiased" in line for line in advice)
+    advice += printed(cli("impact", *options, "--max-bias", 5).out)
+    advice += printed(cli("transfer", "bins.fits", "--column", "A", *options, "--out", "b.fits").out)
+    for line in advice:
+        follow(cli, line, COUNTS="counts.fits")

@@ -15,6 +15,7 @@ CLEAN, CORRECTED, LINEAR = range(3)
 STEP_SIGMAS = 3
 # Fits that fail more often than this leave no error worth quoting.
 MIN_CONVERGED = 0.9
+COVERAGES = (0.6827, 0.95)
 
 Step = tuple[int, float]
 """A parameter, and how far it is moved."""
@@ -100,19 +101,21 @@ class Calibration:
         return np.sqrt(sum(np.var(each @ projector.T, axis=0, ddof=1) / len(each) for each in samples))
 
     def trial_fits(self, parameters: Array, version: int) -> tuple[Array, Array]:
-        """The mean error and the scatter of the debiased fit, over mocks whose truth is `parameters`.
+        """The mean error of the debiased fit, and its `COVERAGES` half-widths, over mocks whose truth is `parameters`.
 
         A fit to a few modes of a nonlinear model is biased even without any correction, and this measures that too.
+        Its tails are heavy, so that ± one standard deviation would cover more than 68%.
         """
         curve = self.curves[version]
         vectors = self.fit.signal(parameters, curve) + self.scatter(parameters)[version]
         found, converged = self.fit.nearest(vectors, parameters, curve)
         if converged.mean() < MIN_CONVERGED:
-            return np.zeros_like(parameters), np.full_like(parameters, np.inf)
-        return found.mean(axis=0) - parameters, found.std(axis=0, ddof=1)
+            return np.zeros_like(parameters), np.full((len(COVERAGES), len(parameters)), np.inf)
+        mean = found.mean(axis=0)
+        return mean - parameters, np.quantile(np.abs(found - mean), COVERAGES, axis=0, method="weibull")
 
     def debias(self, vector: Array, version: int = CORRECTED) -> tuple[Array, Array]:
-        """The parameters whose mocks, once corrected, would give this vector; and their statistical errors."""
+        """The parameters whose mocks, once corrected, would give this vector; and their half-widths."""
         found = self.fit.best(vector, self.curves[version])
-        offset, error = self.trial_fits(found, version)
-        return found - offset, error
+        offset, widths = self.trial_fits(found, version)
+        return found - offset, widths

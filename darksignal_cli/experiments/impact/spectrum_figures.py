@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from darksignal_cli.experiments.impact.calibration import CLEAN, CORRECTED, LINEAR, Calibration
-from darksignal_cli.experiments.impact.verdict import MIN_SLOPE, ParameterImpact, around
+from darksignal_cli.experiments.impact.verdict import MIN_SLOPE, WIDTH_95, ParameterImpact, around
 from darksignal_cli.experiments.transfer.trials import beyond_chance
 from darksignal_cli.geometry.base import Array
 
@@ -74,11 +74,13 @@ def spectrum_figures(
     measured = debiased = None
     if data and not blind:
         measured = fit.best(data.corrected)
-        debiased, statistical = calibration.debias(data.corrected if fixed is None else baseline, version)
+        debiased, (statistical, wide) = calibration.debias(data.corrected if fixed is None else baseline, version)
     else:
-        statistical = calibration.trial_fits(truth, version)[1]
+        statistical, wide = calibration.trial_fits(truth, version)[1]
     selection = np.where((slope < MIN_SLOPE) | np.isinf(statistical), np.inf, selection)
     error = np.linalg.norm([statistical, monte_carlo, selection], axis=0)
+    # A few mocks seldom reach the 95% point, so it is never taken nearer than a normal distribution's.
+    for_95 = np.linalg.norm([np.maximum(wide / WIDTH_95, statistical), monte_carlo, selection], axis=0)
     parameters = {
         name: ParameterImpact(
             around(moved[k] - truth[k], bias_error[k]),
@@ -89,7 +91,7 @@ def spectrum_figures(
             around(moved[k] - by_method[k], missed_error[k]) if data else None,
             truth[k],
             None if measured is None else measured[k],
-            None if debiased is None or np.isinf(error[k]) else around(debiased[k], error[k]),
+            None if debiased is None or np.isinf(error[k]) else around(debiased[k], for_95[k]),
             error[k],
         )
         for k, name in enumerate(fit.model.names)

@@ -46,7 +46,7 @@ class ParameterImpact:
     measured: float | None = None
     debiased: Estimate | None = None
     error: float | None = None
-    """Of a debiased value: statistical and systematic together."""
+    """Half the 68% interval of a debiased value: statistical and systematic together."""
     bias_sigmas: Estimate = field(init=False)
     systematic_error: float = field(init=False)
 
