@@ -25,7 +25,7 @@ from darksignal_cli.methods.whitened.stored import model_from, stored_form
 from darksignal_cli.methods.whitened.templates import Smoothed
 
 FORMAT = "darksignal-model"
-# Version 2 is version 3 without smoothing, general terms, triple products or a unit.
+# Version 2 is version 3 without smoothing, general terms, triple products, bounds or a unit.
 FORMAT_VERSION, OLDEST_VERSION = 3, 2
 MAX_BYTES = 200_000_000
 

@@ -34,7 +34,7 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
             [("linear", "every template", "–", number(linear, 1)), *rows],
             f"{number(explanation.degrees_of_freedom, 1)} effective degrees of freedom in all.",
         ),
-        _noise_table(explanation),
+        _noise_section(explanation),
         Figure(
             "Response curves",
             draw,
@@ -43,7 +43,13 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
     ]
 
 
-def _noise_table(explanation: Explanation) -> Table:
+def _noise_section(explanation: Explanation) -> Section:
+    if explanation.steepening:
+        warning = (
+            f"The slope on {', '.join(explanation.steepening)} is steeper on small scales than on large ones, as if it "
+            "counted these galaxies. No template was smoothed, since that would erase more of them. Check with `vet`."
+        )
+        return Notes("Noise in the templates", [warning])
     noisy = [each for each in explanation.noise if each.log_evidence is not None]
     rows = [
         (each.template, number(each.relative_noise, 2), number(each.smoothing, 1), number(each.log_evidence or 0, 1))

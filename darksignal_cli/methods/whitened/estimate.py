@@ -1,5 +1,6 @@
 """What the search passes from step to step: the data, the estimate so far, and the whitened problem about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -52,6 +53,8 @@ class Estimate:
     shares: dict[str, float] = field(default_factory=dict)
     """Their shares of the average."""
     blend_gains: dict[int, float] = field(default_factory=dict)
+    steepening: tuple[int, ...] = ()
+    """The templates that seem to hold signal, for which the fit did without smoothing and general terms."""
     term_freedom: float = 0.0
     general_freedom: float = 0.0
     """The degrees of freedom of the network or the polynomial."""
@@ -154,14 +157,26 @@ class Problem:
         return bool(np.max(np.abs(after - before) * self.weighted.scale * sigmas) > 1)
 
 
-def linear_terms(span: Span, weighted: Weighted, smoothed: Smoothed) -> LinearTerms:
+def linear_terms(span: Span, weighted: Weighted, smoothed: Smoothed, tails: Sequence[Term] = ()) -> LinearTerms:
+    others = np.vstack([smoothed.noise, *(term.columns(smoothed).T for term in tails)]) if tails else smoothed.noise
     # With these weights it is the divided map, (1 + δ)/F, that has no trend.
-    return LinearTerms.of(span, smoothed.noise, span.coverage / weighted.selection)
+    return LinearTerms.of(span, others, span.coverage / weighted.selection)
+
+
+def with_linear_fit(span: Span, weighted: Weighted, estimate: Estimate, bent: Array) -> Estimate:
+    """With the linear terms fitted to what the bends, whose values are `bent`, leave.
+
+    A tail is fitted again with them. It must cancel their slope over many standard deviations, so the least change
+    in that slope would otherwise throw out the extreme pixels.
+    """
+    bends = estimate.bends
+    linear = linear_terms(span, weighted, estimate.smoothed, bends.tails)
+    every = linear.fit(weighted.values - bent)
+    slopes, changes = np.split(every, [len(every) - len(bends.tails)])
+    tails = {term: bends.terms[term] + change for term, change in zip(bends.tails, changes, strict=True)}
+    bends = replace(bends, terms={**bends.terms, **tails})
+    return replace(estimate, bends=bends, slopes=slopes, fitted=bent + linear.values(every))
 
 
 def refitted(problem: Problem, estimate: Estimate) -> Estimate:
-    """With the linear terms fitted to what the bends leave."""
-    span, weighted = problem.sample.span, problem.weighted
-    linear, bent = linear_terms(span, weighted, estimate.smoothed), estimate.bends.values(estimate.smoothed)
-    slopes = linear.fit(weighted.values - bent)
-    return replace(estimate, slopes=slopes, fitted=bent + linear.values(slopes))
+    return with_linear_fit(problem.sample.span, problem.weighted, estimate, estimate.bends.values(estimate.smoothed))

@@ -60,13 +60,18 @@ class Explanation:
     """Every template also has a linear term."""
     curves: tuple[ResponseCurve, ...]
     noise: tuple[TemplateNoise, ...]
+    steepening: tuple[str, ...]
+    """Templates whose slope steepens on small scales, as if they held signal. If any does, none is smoothed."""
 
 
 def explain(model: Model, footprint: Footprint) -> Explanation:
     some = footprint.templates[:: len(footprint) // QUANTILE_PIXELS + 1]
     # The mean is not counted: it costs no signal.
     freedom = float(model.degrees_of_freedom.sum() - 1)
-    return Explanation(freedom, tuple(_terms(model)), tuple(_curves(model, some)), tuple(_noise(model, some)))
+    steepening = tuple(model.template_names[number] for number in model.steepening)
+    return Explanation(
+        freedom, tuple(_terms(model)), tuple(_curves(model, some)), tuple(_noise(model, some)), steepening
+    )
 
 
 def _terms(model: Model) -> Iterator[KeptTerm]:

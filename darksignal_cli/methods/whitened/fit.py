@@ -15,6 +15,7 @@ from annotated_types import Ge
 from darksignal_cli.core.corrector import corrector
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.methods.whitened.bounds import prediction_bounds
 from darksignal_cli.methods.whitened.covariance import coefficient_covariance
 from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, Weighted
 from darksignal_cli.methods.whitened.model import Model, Smoothing
@@ -41,10 +42,11 @@ class Fit:
     estimate: Estimate
     whole: Estimate
     weighted: Weighted
+    bounds: tuple[float, float]
 
     @property
     def fitted(self) -> Array:
-        return self.unit * self.whole.fitted
+        return self.unit * np.clip(self.whole.fitted, *self.bounds)
 
 
 def fit_response(train: Survey, evidence: float = EVIDENCE) -> Fit:
@@ -58,10 +60,13 @@ def fit_response(train: Survey, evidence: float = EVIDENCE) -> Fit:
     start = Estimate(raw, slopes[0] + sample.span.basis @ slopes[1:], slopes)
     if sample.points.gather is None:
         estimate, problem = search(sample, lambda _: data, start, evidence)
-        return Fit(footprint, unit, problem, estimate, estimate, problem.weighted)
-    stand_in = StandIn(footprint, data, start)
-    estimate, problem = search(sample, stand_in.observe, start, evidence)
-    return Fit(footprint, unit, problem, estimate, *stand_in.finish(estimate))
+        whole, weighted = estimate, problem.weighted
+    else:
+        stand_in = StandIn(footprint, data, start)
+        estimate, problem = search(sample, stand_in.observe, start, evidence)
+        whole, weighted = stand_in.finish(estimate)
+    bounds = prediction_bounds(data, weighted, whole.fitted, evidence)
+    return Fit(footprint, unit, problem, estimate, whole, weighted, bounds)
 
 
 def fit_model(train: Survey, evidence: float = EVIDENCE) -> Model:
@@ -104,5 +109,7 @@ def _model(fit: Fit, covariance: Array, degrees_of_freedom: Array) -> Model:
         smoothing,
         Grid.of(fit.footprint.geometry) if smoothing else None,
         fit.unit,
+        fit.bounds,
+        whole.steepening,
         (fit.footprint, smoothed, fit.fitted),
     )

@@ -11,34 +11,34 @@ from darksignal_cli.geometry.base import Array
 
 @dataclass(frozen=True, eq=False)
 class LinearTerms:
-    """Weighted least squares on X = [1, the raw templates' basis, the noise of each smoothed template].
+    """Weighted least squares on X = [1, the raw templates' basis, a few `others`].
 
-    `noise` is (smoothed template, pixel). With it, a smoothed template has one slope on large scales and another
-    on small ones.
+    `others` is (column, pixel). It starts with the noise t − x of each smoothed template, which so has one slope on
+    large scales and another on small ones.
     """
 
     basis: Array
-    noise: Array
+    others: Array
     weights: Array
     inverse: Array
     """(Xᵀ W X)⁻¹."""
 
     @classmethod
-    def of(cls, span: Span, noise: Array, weights: Array) -> Self:
-        count, roots = 1 + span.rank + len(noise), np.sqrt(weights)
+    def of(cls, span: Span, others: Array, weights: Array) -> Self:
+        count, roots = 1 + span.rank + len(others), np.sqrt(weights)
         gram = np.zeros((count, count))
         for rows in row_pieces(span.basis):
-            piece = np.vstack([roots[rows], span.basis[rows].T, noise[:, rows]])
+            piece = np.vstack([roots[rows], span.basis[rows].T, others[:, rows]])
             piece[1:] *= roots[rows]
             gram += piece @ piece.T
         sizes = np.sqrt(np.diag(gram)) + 1e-150
         sizes = np.outer(sizes, sizes)
-        return cls(span.basis, noise, weights, np.linalg.pinv(gram / sizes, 1e-9, hermitian=True) / sizes)
+        return cls(span.basis, others, weights, np.linalg.pinv(gram / sizes, 1e-9, hermitian=True) / sizes)
 
     def fit(self, values: Array) -> Array:
         """The slopes of a map."""
         weighted = values * self.weights
-        return self.inverse @ np.r_[weighted.sum(), weighted @ self.basis, self.noise @ weighted.astype(np.float32)]
+        return self.inverse @ np.r_[weighted.sum(), weighted @ self.basis, self.others @ weighted.astype(np.float32)]
 
     def fit_columns(self, maps: Array) -> Array:
         """The slopes (term, map) of maps (pixel, map), in single precision."""
@@ -46,12 +46,12 @@ class LinearTerms:
 
     def weighted_columns(self) -> Array:
         """W X."""
-        return np.hstack([np.ones((len(self.weights), 1)), self.basis, self.noise.T]) * self.weights[:, None]
+        return np.hstack([np.ones((len(self.weights), 1)), self.basis, self.others.T]) * self.weights[:, None]
 
     def values(self, slopes: Array) -> Array:
-        return linear_values(self.basis, self.noise, slopes)
+        return linear_values(self.basis, self.others, slopes)
 
 
-def linear_values(basis: Array, noise: Array, slopes: Array) -> Array:
+def linear_values(basis: Array, others: Array, slopes: Array) -> Array:
     split = 1 + basis.shape[1]
-    return slopes[0] + basis @ slopes[1:split] + noise.T @ slopes[split:].astype(np.float32)
+    return slopes[0] + basis @ slopes[1:split] + others.T @ slopes[split:].astype(np.float32)

@@ -54,6 +54,10 @@ class Model:
     grid: Grid | None = None
     """Where the smoothing was chosen, if there is any."""
     unit: float = 1.0
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    """Of prediction / unit."""
+    steepening: tuple[int, ...] = ()
+    """The templates that seem to hold signal."""
     fitted_on: tuple[Footprint, Smoothed, Array] | None = field(default=None, repr=False)
     """The fit's own footprint, features and prediction, which spare working them out again."""
 
@@ -100,9 +104,8 @@ class Model:
         split = 1 + self.rotation.shape[1]
         by_template = self.rotation @ self.slopes[1:split]
         linear = smoothed.raw.values @ by_template + (self.slopes[0] - self.centre @ by_template)
-        return self.unit * (
-            linear + self.slopes[split:].astype(np.float32) @ smoothed.noise + self.bends.values(smoothed)
-        )
+        linear += self.slopes[split:].astype(np.float32) @ smoothed.noise
+        return self.unit * np.clip(linear + self.bends.values(smoothed), *self.bounds)
 
     def uncertainty(self, smoothed: Smoothed, reference: Array) -> Array:
         """The posterior s.d. of the prediction relative to the design row `reference`, given the terms kept."""

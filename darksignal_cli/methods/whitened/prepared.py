@@ -44,12 +44,14 @@ def prepare(footprint: Footprint) -> SimpleNamespace:
 
 
 def extreme_pixels(footprint: Footprint) -> Flags:
-    """Those where some template is far enough out for a tail term to act."""
+    """Those where some template is far enough out for a tail term to act, or some combination of them is."""
 
     def find() -> Flags:
         centres, spreads = np.array([(axis.centre, axis.spread) for axis in templates_of(footprint).axes.values()]).T
         reach = TAIL_STARTS[0] * spreads
-        return np.any((footprint.templates < centres - reach) | (footprint.templates > centres + reach), axis=1)
+        basis, templates = footprint.span.basis, footprint.templates
+        far = np.any((templates < centres - reach) | (templates > centres + reach), axis=1)
+        return far | (np.einsum("ij,ij->i", basis, basis) > TAIL_STARTS[0] ** 2 * basis.shape[1])
 
     return kept_on(footprint, "extreme", find)
 

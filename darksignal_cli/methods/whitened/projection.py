@@ -33,14 +33,18 @@ class Projection:
         self.point_starts = np.cumsum([each.level_starts[1] for each in whiteners[:-1]], dtype=int)
         self.row_starts = np.cumsum([each.level_starts[-1] for each in whiteners[:-1]], dtype=int)
         # Column 0 is the constant, and the rest are the linear terms.
-        self.linear = self._apply(side_by_side([np.ones((len(basis), 1)), basis]))
+        self.linear = self.apply(side_by_side([np.ones((len(basis), 1)), basis]))
         rows = len(self.linear)
-        starts = [
+        self.level_starts = [
             first + start
             for first, each in zip([0, *self.row_starts], whiteners, strict=True)
             for start in each.level_starts[:-1]
         ]
-        edges = [0, *(start for start in starts[1:] if rows - start >= ROWS_PER_SLOPE * basis.shape[1]), rows]
+        edges = [
+            0,
+            *(start for start in self.level_starts[1:] if rows - start >= ROWS_PER_SLOPE * basis.shape[1]),
+            rows,
+        ]
         self.ranges = [slice(start, stop) for start, stop in pairwise(edges)]
         pieces = (self.linear[each].astype(float) for each in self.ranges)
         self.grams = np.array([piece.T @ piece for piece in pieces])
@@ -52,7 +56,7 @@ class Projection:
 
     def whiten_with_slopes(self, maps: Array) -> tuple[Array, Array]:
         """Also the slopes that were taken out, as (range, linear term, column)."""
-        white = self._apply(maps)
+        white = self.apply(maps)
         # Scaled, a constant would take the shape of the fit itself, so it is removed here and is no free column.
         return white, self.remove_linear(white, self.coverage @ maps)
 
@@ -82,7 +86,8 @@ class Projection:
         apart = slopes - self.shared_slopes(slopes)[0]
         return (apart.transpose(0, 2, 1) @ self.grams[:, 1:, 1:] @ apart).sum(axis=0)
 
-    def _apply(self, maps: Array) -> Array:
+    def apply(self, maps: Array) -> Array:
+        """L alone."""
         if len(self.whiteners) == 1 and maps.size <= BATCH_VALUES:
             return self.whiteners[0].apply(maps)
         white = np.empty((sum(each.level_starts[-1] for each in self.whiteners), maps.shape[1]), np.float32)

@@ -28,9 +28,9 @@ class WhitenedReference:
         fit, smoothed = self._fit, self._fit.whole.smoothed
         plausible = Plausible.draw(fit.problem, fit.estimate, count, rng)
         unresolved = Unresolved.of(fit) if smoothed.blends else None
-        linear = linear_terms(fit.footprint.span, fit.weighted, smoothed)
+        linear = linear_terms(fit.footprint.span, fit.weighted, smoothed, fit.whole.bends.tails)
         batch = max(int(BATCH_VALUES / len(smoothed)), 1)
         for start in range(0, count, batch):
             for bent in plausible.values(smoothed, slice(start, start + batch)):
                 own = bent + unresolved.draw(rng) if unresolved else bent
-                yield fit.unit * (own + linear.values(linear.fit(fit.weighted.values - own)))
+                yield fit.unit * np.clip(own + linear.values(linear.fit(fit.weighted.values - own)), *fit.bounds)

@@ -25,6 +25,10 @@ class Bends:
         return [each for each in (self.network, self.polynomial) if each]
 
     @property
+    def tails(self) -> list[Term]:
+        return [term for term in self.terms if term.kind == "tail"]
+
+    @property
     def precisions(self) -> Array:
         """The prior precisions of the general terms' parameters."""
         return np.concatenate([[], *(each.precisions.ravel() for each in self.general)])

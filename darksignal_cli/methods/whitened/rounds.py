@@ -1,6 +1,6 @@
 """One round of the search: choose the terms, and then the smoothing. Each step returns a better `Estimate`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -115,7 +115,7 @@ def choose_smoothing(problem: Problem, estimate: Estimate, design: Design, evide
     return replace(estimate, smoothed=smoothed, blend_gains=gains)
 
 
-def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: set[int], evidence: float) -> set[int]:
+def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: Set[int], evidence: float) -> set[int]:
     """Those of these noisy templates in which a term has its evidence only once they are smoothed."""
     smoothed, suspects, kept = estimate.smoothed, problem.sample.suspects, estimate.variances
     features = {n: (suspects if n in untried else smoothed)[n] for n in range(len(smoothed.direction))}
@@ -127,7 +127,7 @@ def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: s
     gram = gram_of(problem.projection.whiten(side_by_side([residual[:, None], *(t.columns(features) for t in terms)])))
     bars = {term: threshold(term, kept, len(smoothed.axes), evidence, bent=False) for term in terms}
     hidden = Regression.of(gram, terms, problem.variance).select({}, bars).variances
-    return untried & set().union(*(term.features for term in hidden))
+    return {number for term in hidden for number in term.features if number in untried}
 
 
 def _bar(problem: Problem, estimate: Estimate, number: int, evidence: float) -> Bar:

@@ -1,12 +1,13 @@
 """The search for a response, on a map's sample of points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 
 from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, refitted
 from darksignal_cli.methods.whitened.general import averaged, rivals_to, worth_trying
 from darksignal_cli.methods.whitened.rounds import choose_smoothing, choose_terms, hiding_terms, with_index
 from darksignal_cli.methods.whitened.sample import Sample
+from darksignal_cli.methods.whitened.steepening import CONFIRMED_SIGMAS, SUSPECTED_SIGMAS, steepening
 
 MAX_ROUNDS, ROUNDS_WITH_A_GENERAL_TERM = 8, 2
 # Hidden terms are sought in this many first rounds.
@@ -17,19 +18,27 @@ Observe = Callable[[Estimate], Data]
 
 
 def search(sample: Sample, observe: Observe, start: Estimate, evidence: float) -> tuple[Estimate, Problem]:
-    """Settle the terms and the smoothing, let the general terms compete, and average those that fit well."""
-    estimate, problem = settle(sample, observe, start, evidence, set(sample.suspects.blends))
-    if not worth_trying(estimate):
-        return estimate, problem
+    """Settle the terms and the smoothing, let the general terms compete, and check that no template holds signal."""
+    estimate, problem = settle(sample, observe, start, evidence, untried=set(sample.suspects.blends))
+    steeper = steepening(problem, estimate, SUSPECTED_SIGMAS) if estimate.smoothed.blends else set()
+    if worth_trying(estimate):
+        estimate, problem = compete(problem, observe, estimate, evidence)
+    if steeper and (steeper := steeper & steepening(problem, estimate, CONFIRMED_SIGMAS)):
+        return settle(sample, observe, replace(start, steepening=tuple(sorted(steeper))), evidence)
+    return estimate, problem
+
+
+def compete(problem: Problem, observe: Observe, estimate: Estimate, evidence: float) -> tuple[Estimate, Problem]:
+    """Settle the rival with the most evidence, and average it with those that fit about as well."""
     ranked = sorted(rivals_to(problem, estimate, evidence), key=lambda rival: -rival.log_evidence)
     best, *others = (rival.estimate for rival in ranked)
     if best is not estimate:
-        best, problem = settle(sample, observe, refitted(problem, best), evidence, set())
+        best, problem = settle(problem.sample, observe, refitted(problem, best), evidence)
     return (refitted(problem, averaged(problem, best, others)) if others else best), problem
 
 
 def settle(
-    sample: Sample, observe: Observe, estimate: Estimate, evidence: float, untried: set[int]
+    sample: Sample, observe: Observe, estimate: Estimate, evidence: float, untried: Set[int] = frozenset()
 ) -> tuple[Estimate, Problem]:
     """Rounds of: fit the covariance to the residual, choose terms, refit the slopes, and choose the smoothing.
 
@@ -43,9 +52,9 @@ def settle(
         estimate, design, scores = choose_terms(problem, estimate, evidence)
         estimate = refitted(problem, estimate)
         smoothed = estimate.smoothed
-        if rounds_left:
+        if rounds_left and not estimate.steepening:
             estimate = choose_smoothing(problem, estimate, design, evidence)
-            untried = untried - estimate.smoothed.blends.keys()
+            untried = untried - set(estimate.smoothed.blends)
         if (
             rounds_left >= MAX_ROUNDS - SEEKING_ROUNDS
             and untried

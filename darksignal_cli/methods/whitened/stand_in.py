@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.methods.whitened.estimate import Data, Estimate, Weighted, linear_terms
+from darksignal_cli.methods.whitened.estimate import Data, Estimate, Weighted, with_linear_fit
 from darksignal_cli.methods.whitened.linear import linear_values
 from darksignal_cli.methods.whitened.prepared import templates_of
 from darksignal_cli.methods.whitened.sample import sample_of
@@ -38,9 +38,7 @@ class StandIn:
         """The estimate on every pixel, with its linear terms fitted there."""
         bent = self._bent(estimate)
         weighted = self._weigh(estimate, bent)
-        linear = linear_terms(self._span, weighted, self._smoothed)
-        slopes = linear.fit(weighted.values - bent)
-        return replace(estimate, smoothed=self._smoothed, slopes=slopes, fitted=bent + linear.values(slopes)), weighted
+        return with_linear_fit(self._span, weighted, replace(estimate, smoothed=self._smoothed), bent), weighted
 
     def _bent(self, estimate: Estimate) -> Array:
         own = estimate.smoothed

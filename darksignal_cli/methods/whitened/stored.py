@@ -19,7 +19,8 @@ ARRAYS = ("centre", "rotation", "index_direction", "covariance", "log_evidence",
 def stored_form(model: Model) -> dict[str, Any]:
     """`coefficients` holds the slopes, and then each term's coefficients."""
     own = {
-        name: getattr(model, name) for name in ("template_names", *ARRAYS, "axes", "terms", "smoothing", "grid", "unit")
+        name: getattr(model, name)
+        for name in ("template_names", *ARRAYS, "axes", "terms", "smoothing", "grid", "unit", "bounds")
     }
     coefficients = np.concatenate([model.slopes, *model.bends.terms.values()])
     return own | {"coefficients": coefficients, "network": model.bends.network, "polynomial": model.bends.polynomial}
@@ -38,6 +39,7 @@ def model_from(content: Mapping[str, Any]) -> Model:
     if polynomial:
         own = (_floats(polynomial[key]) for key in ("bases", "parameters", "precisions"))
         polynomial = Polynomial(tuple(polynomial["inputs"]), np.array(polynomial["degrees"], dtype=int), *own)
+    low, high = content.get("bounds", (None, None))
     arrays: dict[str, Any] = {name: _floats(content[name]) for name in ARRAYS}
     return Model(
         tuple(content["template_names"]),
@@ -50,6 +52,7 @@ def model_from(content: Mapping[str, Any]) -> Model:
         },
         grid=grid and Grid(tuple(map(int, grid["size"])), np.array(grid["runs"], dtype=int)),
         unit=float(content.get("unit", 1.0)),
+        bounds=(-np.inf if low is None else float(low), np.inf if high is None else float(high)),
         **arrays,
     )
 
