@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +43,7 @@ def side_by_side(name: str, parts: Sequence[MapSet]) -> MapSet:
             f"{', '.join(str(part.header.get('EXTNAME')) for part in parts)} with `file_table={Path(name).name}=NAME`."
         )
     assert isinstance(parts[0].geometry, Sphere)
-    geometry = Sphere(parts[0].geometry.nside, reduce(np.union1d, (part.geometry.pixels for part in parts)), frame)
+    geometry = Sphere(parts[0].geometry.nside, union(*(part.geometry.pixels for part in parts)), frame)
     columns: dict[str, Array] = {}
     for part in parts:
         regrid = Regrid(part.geometry, geometry)
@@ -70,8 +69,10 @@ def check_compatible(maps: Sequence[MapSet]) -> str | None:
 
 def resized(geometry: Sphere, nside: int) -> Sphere:
     """The pixels at `nside` that overlap those of `geometry`."""
-    if nside <= geometry.nside:
-        return replace(geometry, nside=nside, pixels=np.unique(_parents(geometry, nside)))
+    if nside == geometry.nside:
+        return geometry
+    if nside < geometry.nside:
+        return replace(geometry, nside=nside, pixels=union(_parents(geometry, nside)))
     return replace(geometry, nside=nside, pixels=np.sort(sub_pixels(geometry, nside).ravel()))
 
 
@@ -88,11 +89,15 @@ class Regrid:
     def __init__(self, source: Grid, target: Grid) -> None:
         self.size = len(target.pixels)
         self.children = 1
+        self.source_rows: Index
+        self.target_rows: Index
         sources, targets = source.pixels, target.pixels
         if isinstance(source, Sphere) and isinstance(target, Sphere):
             self.children = max(source.nside // target.nside, 1) ** 2
             sources, targets = _parents(source, target.nside), _parents(target, source.nside)
-        if self.children > 1:
+        if same_pixels(source, target):
+            self.source_rows = self.target_rows = np.arange(self.size)
+        elif self.children > 1:
             self.source_rows, self.target_rows = matching_rows(sources, targets)
         else:
             self.target_rows, self.source_rows = matching_rows(targets, sources)
@@ -122,6 +127,12 @@ def _parents(geometry: Sphere, nside: int) -> Index:
         return geometry.pixels
     nested = healpix_base(geometry.nside).ring2nest(geometry.pixels)
     return healpix_base(nside).nest2ring(nested // (geometry.nside // nside) ** 2)
+
+
+def union(*numbers: Index) -> Index:
+    """Ascending and distinct. NumPy's own hashes them, which for millions of pixels is ten times slower than a sort."""
+    ascending = np.sort(np.concatenate(numbers))
+    return np.delete(ascending, np.flatnonzero(ascending[1:] == ascending[:-1]))
 
 
 def matching_rows(wanted: Index, ascending: Index) -> tuple[Index, Index]:

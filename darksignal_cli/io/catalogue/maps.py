@@ -15,7 +15,7 @@ from darksignal_cli.io.formats.rows import Chunk
 from darksignal_cli.io.layouts.healpix import FRAME_NAMES
 from darksignal_cli.io.maps import Grid, MapSet, Pixelised
 from darksignal_cli.io.options import ReadOptions
-from darksignal_cli.io.regrid import resized
+from darksignal_cli.io.regrid import resized, union
 
 MIN_RANDOMS = 5
 # Noise measured on fewer objects would follow the pixel's own count, and bias every fit that it weights.
@@ -108,7 +108,7 @@ def weights_map(
         notes.append(f"{name}: left out {unweighted:,.0f} objects whose weight is zero or missing.")
     if isinstance(data, Sphere):
         # An empty pixel is data, and stays empty under any weight.
-        geometry = replace(geometry, pixels=np.union1d(geometry.pixels, resized(data, binning.nside).pixels))
+        geometry = replace(geometry, pixels=union(geometry.pixels, resized(data, binning.nside).pixels))
         sums = galaxies.on(geometry)
         share, times = nearby_sums(geometry, sums["valid"], 1, [sums["share"], sums["times"]])
         if empty := np.count_nonzero(sums["valid"] == 0):

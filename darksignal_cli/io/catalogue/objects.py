@@ -104,7 +104,10 @@ class Catalogue:
         scales = [DEGREES_IN.get(unit.strip().lower().removesuffix("s"), 1.0) for unit in units]
         done, could_be_radians = 0, scales == [1, 1]
         for chunk in self.rows.chunks([*self.position, *numbers], labels):
-            ra, dec = (chunk[name] * scale for name, scale in zip(self.position, scales, strict=True))
+            ra, dec = (
+                chunk[name] if scale == 1 else chunk[name] * scale
+                for name, scale in zip(self.position, scales, strict=True)
+            )
             blank = np.isnan(ra) & np.isnan(dec)
             if len(bad := np.flatnonzero(~((np.abs(ra) <= 720) & (np.abs(dec) <= 90) | blank))):
                 raise InputError(

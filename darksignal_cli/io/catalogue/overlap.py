@@ -12,6 +12,7 @@ import numpy as np
 
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.io.regrid import union
 
 SKETCH_SIZE = 1 << 14
 # Cells of 0.36″: a copy in float32 or in rounded text mostly keeps its cell, and unrelated objects rarely share one.
@@ -19,8 +20,8 @@ CELLS_PER_DEGREE = 10_000
 # By chance, 45,000 randoms to a square degree meet 0.05% of the galaxies.
 MAX_SHARED = 0.1
 MIN_MATCHES = 5
-# Odd multipliers that spread neighbouring cells over all 64 bits.
-MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
+# 2⁶⁴ over the golden ratio: its multiples spread neighbouring cells evenly.
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass
@@ -32,11 +33,12 @@ class Sketch:
         return np.uint64(self.hashes[-1] if len(self.hashes) == SKETCH_SIZE else 2**64 - 1)
 
     def add(self, ra: Array, dec: Array) -> None:
-        with np.errstate(invalid="ignore"):
-            across, up = (((angle + 720) * CELLS_PER_DEGREE + 0.5).astype(np.uint64) for angle in (ra, dec))
-        hashes = (across % np.uint64(360 * CELLS_PER_DEGREE) + (up << np.uint64(32))) * MIXERS[0]
-        hashes = (hashes ^ (hashes >> np.uint64(32))) * MIXERS[1]
-        self.hashes = np.union1d(self.hashes, hashes[(hashes <= self.cut_off) & ~np.isnan(ra)])[:SKETCH_SIZE]
+        """A hash is that of the cell's row in its upper half, so most objects are passed over on Dec alone."""
+        upper = (_cells(dec) * MIXER) & np.uint64(0xFFFFFFFF00000000)
+        chosen = np.flatnonzero(upper <= self.cut_off)
+        chosen = chosen[~np.isnan(dec[chosen])]
+        hashes = upper[chosen] + _cells(ra[chosen]) % np.uint64(360 * CELLS_PER_DEGREE)
+        self.hashes = union(self.hashes, hashes)[:SKETCH_SIZE]
 
     def shared_with(self, other: "Sketch") -> float:
         """The share of the smaller file's objects that the other holds too, or 0 if too few match to tell."""
@@ -44,6 +46,11 @@ class Sketch:
         fewer, more = sorted((each.hashes[each.hashes <= cut_off] for each in (self, other)), key=len)
         matches = np.count_nonzero(np.isin(fewer, more, assume_unique=True))
         return matches / len(fewer) if matches >= MIN_MATCHES else 0.0
+
+
+def _cells(degrees: Array) -> Index:
+    with np.errstate(invalid="ignore"):
+        return (degrees * CELLS_PER_DEGREE + (720 * CELLS_PER_DEGREE + 0.5)).astype(np.int64).view(np.uint64)
 
 
 def check_no_shared_objects(sketches: Mapping[str, Sketch]) -> None:
@@ -62,7 +69,7 @@ def check_no_shared_objects(sketches: Mapping[str, Sketch]) -> None:
 
 
 def check_randoms_are_not_galaxies(galaxies: Mapping[str, Sketch], randoms: Mapping[str, Sketch]) -> None:
-    every_galaxy = Sketch(np.unique(np.concatenate([each.hashes for each in galaxies.values()]))[:SKETCH_SIZE])
+    every_galaxy = Sketch(union(*(each.hashes for each in galaxies.values()))[:SKETCH_SIZE])
     for name, sketch in randoms.items():
         if (share := sketch.shared_with(every_galaxy)) > MAX_SHARED:
             raise InputError(

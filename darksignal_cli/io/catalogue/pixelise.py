@@ -20,6 +20,8 @@ from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, matching_rows
 
 REGION_PREFIX = "in "
+# Where the pixels span no more than this many for each object, counting into all of them beats sorting.
+DENSE_SPAN = 4
 Terms = Callable[[Chunk, Flags, Array], dict[str, Array]]
 
 
@@ -150,5 +152,9 @@ class _Totals:
 
 
 def _summed(pixels: Index, values: dict[str, Array]) -> tuple[Index, dict[str, Array]]:
+    if len(pixels) and np.ptp(pixels) < DENSE_SPAN * len(pixels):
+        rows = pixels - pixels.min()
+        filled = np.flatnonzero(np.bincount(rows))
+        return filled + pixels.min(), {key: np.bincount(rows, each)[filled] for key, each in values.items()}
     occupied, rows = np.unique(pixels, return_inverse=True)
     return occupied, {key: np.bincount(rows, each, len(occupied)).astype(float) for key, each in values.items()}
