@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,7 @@ class Tracer:
         def moved(values: Array) -> Array:
             return np.divide(regrid.mean(values * source.mask), mask, out=np.zeros_like(mask), where=mask > 0)
 
-        lmin, lmax = self._scales(target.nside)
+        lmin, lmax = self._degraded(target.nside)._scales
         imprint = mask_imprint(source.geometry, source.values, source.mask, source.own_mask, lmin)
         values = moved(source.values if imprint is None else source.values - imprint)
         if np.ptp(values[mask > 0]) == 0:
@@ -121,10 +122,10 @@ class Tracer:
             self._coarser[nside] = replace(self, geometry=sky, values=values, mask=mask, own_mask=own, _coarser={})
         return self._coarser[nside]
 
-    def _scales(self, nside: int) -> tuple[int, int]:
-        coarse = self._degraded(nside)
-        stored = np.flatnonzero(np.isfinite(coarse.values))
-        lmin, lmax = scales_with_power(coarse.geometry.subset(stored), coarse.values[stored])
+    @cached_property
+    def _scales(self) -> tuple[int, int]:
+        stored = np.flatnonzero(np.isfinite(self.values))
+        lmin, lmax = scales_with_power(self.geometry.subset(stored), self.values[stored])
         if self.filter:
             kept = self.filter.scales[self.filter.power >= MIN_FILTER * self.filter.power.max()]
             lmin, lmax = max(lmin, int(np.ceil(kept[0]))), min(lmax, int(kept[-1]))

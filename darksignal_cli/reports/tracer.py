@@ -42,12 +42,12 @@ def tracer_scope(result: Audit) -> str | None:
 
 
 def left_out_sentence(found: TemplateSignals | None) -> str:
-    """For the headline of a correction, with a leading space."""
+    """For the headline of a correction."""
     if found is None:
         return ""
     if not found.holding:
-        return " The tracer finds signal in no template."
-    return "".join(f" Left out: {each.sentence()}." for each in found.templates if each.holds_signal)
+        return "The tracer finds signal in no template."
+    return " ".join(f"Left out: {each.sentence()}." for each in found.templates if each.holds_signal)
 
 
 def template_sections(found: TemplateSignals | None) -> list[Section]:

@@ -63,6 +63,9 @@ def erased_shares(
             _verdict(each, limit + loss, FAIL_ERROR / (2 * len(runs) * tests)) for each in (ratio, other)
         )
         value, (low, high) = ratio[0].value, ratio[0].limits(INTERVAL_ERROR)
+        # The imprint is only a model, so taking it out may not be what makes a FAIL.
+        if verdict is Verdict.FAIL and as_stored is not None and as_stored * np.sign(value) < limit + loss:
+            verdict = second = Verdict.INCONCLUSIVE
         shares.append(
             ErasedShare(
                 measured.span_of(run),
