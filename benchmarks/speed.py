@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA_FOLDER [CASE ...]
 
-A CASE is `cpu`, `wall`, or a pattern such as 'controls/*/cli'. The default is both groups, and '*' is everything.
+A CASE is `ratios`, the default, or a pattern such as 'controls/*/cli'. '*' is everything, and takes many hours.
 Each result replaces its forerunner in benchmarks/results/speed.json, and the tables in docs/speed.md are rewritten.
 """
 
@@ -16,7 +16,6 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatch
@@ -31,7 +30,7 @@ HERE = Path(__file__).absolute().parent
 DARKSIGNAL = [sys.executable, "-m", "darksignal_cli"]
 VERDICT_STATUSES = (0, 1, 3)
 # These are over so soon that one timing is mostly noise, so the median is kept.
-REPEATS = {"help": 9, "first-result": 5, "fit-whitened": 3}
+REPEATS = {"help": 9, "fit-whitened": 3}
 # An installed copy has its bytecode, and OpenBLAS left alone picks the kernels for the processor.
 UNSET = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "DARKSIGNAL_SCHEDULER")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET} | {
@@ -42,14 +41,16 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in 
 
 
 def timed(command: list[str], folder: Path) -> dict[str, float]:
-    """Memory is the peak of the resident memory summed over every process, so shared pages count more than once."""
+    """Memory is the peak of the proportional set size over every process, which counts a shared page once."""
     peak, ended = 0, threading.Event()
 
     def watch(process: psutil.Process) -> None:
         nonlocal peak
-        while not ended.wait(0.2):
+        while not ended.wait(0.5):
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+                peak = max(
+                    peak, sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True)))
+                )
 
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
@@ -81,14 +82,24 @@ class Maps:
     def command(self, words: str, out: str = "") -> list[str]:
         data = shlex.quote(str(self.files[0]))
         templates = shlex.join(f"--templates={path}" for path in self.files[1:])
-        filled = words.format(data=data, templates=templates, mock_source=templates or data, out=shlex.quote(out))
+        filled = words.format(data=data, templates=templates, out=shlex.quote(out))
         return [*DARKSIGNAL, *shlex.split(filled)]
 
     def provide(self, name: str) -> None:
         if not (self.folder / name).exists():
             timed(self.command(PREREQUISITES[name]), self.folder)
+            if name == "bin_weights.fits":
+                self._join_bins(self.folder / name)
             for task in (self.folder / name).glob("tasks/*"):
                 self._answer(task)
+
+    def _join_bins(self, path: Path) -> None:
+        """One column for each bin's weights, as `audit --bin-columns` takes them."""
+        import fitsio
+
+        tables = {file.name.split(".")[1]: fitsio.read(file) for file in self.folder.glob("bin.*.fits")}
+        columns = {"PIXEL": tables["COUNTS"]["PIXEL"]} | {name: table["WEIGHT"] for name, table in tables.items()}
+        fitsio.write(path, columns, header={"PIXTYPE": "HEALPIX", "ORDERING": "RING", "NSIDE": SYNTHETIC["rubin"][0]})
 
     def _answer(self, task: Path) -> None:
         """As a pipeline that corrects nothing would."""
@@ -100,27 +111,16 @@ class Maps:
 
 def measure(case: str, maps: Maps) -> dict[str, float]:
     name, _, way = case.split("/")
-    job, inside = JOBS[name], maps.folder / "inside.log"
+    job = JOBS[name]
     for needed in job.needs:
         maps.provide(needed)
-    inside.unlink(missing_ok=True)
     with tempfile.TemporaryDirectory(dir=maps.folder) as scratch:
         out = f"{scratch}/out"
         ENVIRONMENT["DARKSIGNAL_CHECKPOINTS"] = scratch
         if way == "api":
             child = [sys.executable, str(HERE / "speed_child.py"), str(job.api), out, *map(str, maps.files)]
             return timed(child, maps.folder) | json.loads(Path(f"{out}.times").read_text())
-        command = maps.command(str(job.cli), out)
-        if name == "two-copies":
-            # What the hardware gives two processes that share nothing: the ceiling for two workers.
-            with ThreadPoolExecutor() as threads:
-                copies = [[*command, f"--checkpoints={scratch}/{number}"] for number in range(2)]
-                return max(threads.map(timed, copies, [maps.folder] * 2), key=lambda result: result["wall"])
-        result = timed(command, maps.folder)
-    if inside.exists():
-        fits = list(map(float, inside.read_text().split()))
-        result |= {"inside": sum(fits), "fits": len(fits)}
-    return result
+        return timed(maps.command(str(job.cli), out), maps.folder)
 
 
 def hardware() -> str:

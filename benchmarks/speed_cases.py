@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
-SIZES = {"flat": "64² world", "catwise": "CatWISE", "desi": "DESI size", "des": "DES size", "desi10": "10 × DESI size"}
-# Nside, pixels and templates.
-SYNTHETIC = {"desi": (256, 270_000, 13), "des": (512, 400_000, 100), "desi10": (512, 2_700_000, 13)}
+SIZES = {"catwise": "CatWISE", "desi": "DESI size", "des": "DES size", "rubin": "Rubin size"}
+# Nside, pixels, templates and redshift bins.
+SYNTHETIC = {
+    "desi": (256, 270_000, 13, 1),
+    "des": (512, 400_000, 100, 1),
+    "rubin": (512, 1_370_000, 20, 5),
+    "rubin1024": (1024, 5_490_000, 50, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -21,44 +26,41 @@ class Job:
 MAPS = "{data} {templates}"
 PREREQUISITES = {
     "weights.fits": f"correct {MAPS} --out weights.fits --save-model model.json",
+    "bin_weights.fits": "correct maps/bins.fits --bin-columns COUNTS,BIN1,BIN2,BIN3,BIN4 {templates} --out bin.fits",
     "exported": f"export {MAPS} --mocks 8 --out exported",
 }
 WEIGHTS = ("weights.fits",)
-ON_SPHERE = tuple(size for size in SIZES if size != "flat")
-NO_MAPS = ("flat",)
+NO_MAPS, ALL = ("flat",), (*SIZES, "rubin1024")
 ONE = "--jobs 1"
 
 COMMANDS = {
     "simulate": Job(f"simulate {MAPS} --out {{out}}.fits", "ds.simulate(load()).write(out + '.fits')"),
     "inspect": Job("inspect {data}", "ds.inspect_file(data)"),
-    "correct": Job(f"correct {MAPS} --out {{out}}.fits", "ds.correct(load()).write(out + '.fits')"),
+    "vet": Job(f"vet {MAPS}", "ds.vet(load())"),
+    "correct": Job(f"correct {MAPS} --out {{out}}.fits", "ds.correct(load()).write(out + '.fits')", sizes=ALL),
     "evaluate": Job(
         "evaluate model.json {templates} --out {out}.fits",
         "ds.evaluate(ds.SavedModel.read('model.json'), ds.load(None, templates)).write(out + '.fits')",
         WEIGHTS,
-        ON_SPHERE,
     ),
     "inject": Job(f"inject {MAPS} {ONE}", "ds.inject(load())"),
-    "decompose": Job(f"decompose {{mock_source}} {ONE}", "ds.decompose(ds.load(*mock_source))"),
+    "decompose": Job(f"decompose {{templates}} {ONE}", "ds.decompose(ds.load(None, templates))"),
     "crossfit": Job(f"crossfit {MAPS} --method linear {ONE}", "ds.crossfit(load(), 'linear')"),
     "audit-weights": Job(
         f"audit weights.fits {{templates}} {ONE}",
         "ds.audit(ds.load(None, templates, weights='weights.fits'))",
         WEIGHTS,
-        ON_SPHERE,
     ),
-    "audit-data": Job(
-        f"audit weights.fits --data {MAPS} {ONE}", "ds.audit(load(weights='weights.fits'))", WEIGHTS, ON_SPHERE
-    ),
+    "audit-data": Job(f"audit weights.fits --data {MAPS} {ONE}", "ds.audit(load(weights='weights.fits'))", WEIGHTS),
     "audit-method": Job(
         f"audit weights.fits --data {MAPS} --method whitened {ONE}",
         "ds.audit(load(weights='weights.fits'), 'whitened')",
         WEIGHTS,
-        ON_SPHERE,
     ),
     "controls": Job(f"controls {MAPS} {ONE}", "ds.controls(load())"),
     "run": Job(f"run audit.toml {ONE}"),
     "transfer": Job(f"transfer {MAPS} --mocks 16 --out {{out}}.fits {ONE}", "ds.transfer(load(), mocks=16)"),
+    "impact": Job(f"impact {MAPS} --mocks 16 {ONE}", "ds.impact(load(), mocks=16)"),
     "export": Job(f"export {MAPS} --mocks 8 --out {{out}}", "ds.export_mocks(load(), out, mocks=8)"),
     "grade": Job("grade exported", "ds.grade_export('exported')", ("exported",)),
     "ensemble": Job(f"ensemble {MAPS} --method linear --method whitened {ONE}"),
@@ -68,42 +70,29 @@ COMMANDS = {
     "methods": Job("methods", "ds.list_methods()", sizes=NO_MAPS),
     "new": Job("new config {out}.toml", sizes=NO_MAPS),
 }
-FOR_TARGETS = {
+BINS = "maps/bins.fits --bin-columns COUNTS,BIN1,BIN2,BIN3,BIN4"
+FOR_RATIOS = {
     **{
         f"fit-{method}": Job(None, f"fit('{method}')", sizes=("catwise",))
         for method in ("whitened", "regressis-network", "regressis-forest")
     },
-    "slow-corrector": Job(f"controls {MAPS} --method speed_child:slow {ONE}", sizes=("catwise",)),
-    "two-cores": Job(f"controls {MAPS} --jobs 2", sizes=("desi",)),
-    "one-worker": Job(f"controls {MAPS} {ONE}", sizes=("catwise",)),
-    "two-workers": Job(f"controls {MAPS} --jobs 2", sizes=("catwise",)),
-    "one-worker-short": Job(f"controls {MAPS} --mocks 8 {ONE}", sizes=("desi",)),
-    "two-workers-short": Job(f"controls {MAPS} --mocks 8 --jobs 2", sizes=("desi",)),
-    "two-copies": Job(f"controls {MAPS} {ONE}", sizes=("catwise",)),
+    "fit-gbm": Job(None, "fit('gbm')", sizes=("rubin",)),
+    "audit-two-cores": Job(f"audit weights.fits --data {MAPS} --jobs 2", needs=WEIGHTS, sizes=("rubin", "rubin1024")),
+    "audit-five-bins": Job(
+        f"audit bin_weights.fits --kind weight --data {BINS} {{templates}} --jobs 2",
+        needs=("bin_weights.fits",),
+        sizes=("rubin",),
+    ),
+    "controls-two-cores": Job(f"controls {MAPS} --jobs 2", sizes=("catwise", "rubin")),
     "help": Job("--help", sizes=NO_MAPS),
-    "first-result": Job("inject --rho 0.3 --method linear", sizes=NO_MAPS),
 }
-JOBS = COMMANDS | FOR_TARGETS
+
+JOBS = COMMANDS | FOR_RATIOS
 CASES = [
     f"{name}/{size}/{way}"
-    for size in SIZES
+    for size in (*NO_MAPS, *ALL)
     for name, job in JOBS.items()
     for way in ("cli", "api")
     if size in job.sizes and getattr(job, way)
 ]
-# The commands that are quick enough to compare at ten times the pixels.
-SCALED = ("simulate", "correct", "evaluate", "inject", "audit-weights")
-
-GROUPS = {
-    # What only wall time on an idle machine can settle.
-    "wall": ["help/*", "first-result/*", "one-worker*", "two-*", "correct/des/cli"],
-    # What CPU time can settle, less the cases that would make it run for hours.
-    "cpu": [
-        *(f"{name}/{size}/*" for name in COMMANDS for size in ("flat", "catwise") if name != "study"),
-        "fit-*",
-        "slow-corrector/*",
-        *(f"{name}/{size}/cli" for name in ("inspect", *SCALED) for size in ("desi", "des", "desi10")),
-        "correct/desi/api",
-        "correct/des/api",
-    ],
-}
+GROUPS = {"ratios": [*(f"{name}/*" for name in FOR_RATIOS), "controls/catwise/cli", "correct/rubin*/cli"]}

@@ -1,4 +1,4 @@
-"""Inside a timed process: python speed_child.py CODE OUT DATA [TEMPLATES]. It also holds the slow corrector."""
+"""Inside a timed process: python speed_child.py CODE OUT DATA [TEMPLATES]."""
 
 import json
 import sys
@@ -7,20 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import darksignal_cli as ds
-from darksignal_cli.geometry.base import Array
-
-SLOW_TREES = 3
-
-
-def slow(train: ds.Survey, target: ds.Footprint, *, seed: int) -> Array:
-    """The forest recipe, cut down to about a second a fit. It logs the CPU time that it takes."""
-    start = time.process_time()
-    from darksignal_cli.methods.regressis import regressis_forest
-
-    prediction = regressis_forest(train, target, seed=seed, trees=SLOW_TREES)
-    with open("inside.log", "a") as log:
-        print(time.process_time() - start, file=log)
-    return prediction
 
 
 def time_call(code: str, out: str, data: str, templates: str | None = None) -> None:
@@ -35,10 +21,9 @@ def time_call(code: str, out: str, data: str, templates: str | None = None) -> N
         ds.correct(ds.FlatWorld(size=16), method)
         inputs = load()
         wall, cpu = time.perf_counter(), time.process_time()
-        ds.correct(inputs, method)
+        ds.Method(method).correct(inputs.survey, 0)
 
     names = {"ds": ds, "load": load, "fit": fit, "out": out, "data": data, "templates": templates}
-    names["mock_source"] = (None, templates) if templates else (data,)
     ds.Runner()
     wall, cpu = time.perf_counter(), time.process_time()
     exec(code, names)

@@ -2,22 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from speed_cases import CASES, COMMANDS, SCALED, SIZES
+from speed_cases import CASES, COMMANDS, SIZES
 
 RESULTS = Path(__file__).absolute().parent / "results/speed.json"
 PAGE = RESULTS.parents[2] / "docs/speed.md"
 
 Result = dict[str, Any]
-Finding = tuple[str, bool]
 
 
 def write_tables(results: dict[str, Result]) -> None:
     machines = " and ".join(sorted({result["hardware"] for result in results.values()}))
-    parts = {"targets": _targets(results), "commands": _commands(results), "hardware": [f"Measured on {machines}."]}
+    parts = {"ratios": _ratios(results), "commands": _commands(results), "hardware": [f"Measured on {machines}."]}
     page = PAGE.read_text()
     for name, lines in parts.items():
         before, _, after = re.split(f"(?s)(?<=<!-- {name} -->\n)(.*)(?=<!-- end of {name} -->)", page)
@@ -33,75 +32,46 @@ def _gb(result: Result) -> str:
     return f"{result['bytes'] / 1e9:.2f} GB"
 
 
-def _faster(times: int) -> Callable[[Result, Result], Finding]:
-    def judge(own: Result, recipe: Result) -> Finding:
-        ratio = recipe["cpu"] / own["cpu"]
-        return f"{ratio:.1f} times: {_seconds(own['cpu'])} against {_seconds(recipe['cpu'])} s CPU", ratio >= times
-
-    return judge
-
-
-def _within(seconds: float, gigabytes: float | None = None) -> Callable[[Result], Finding]:
-    def judge(result: Result) -> Finding:
-        fits = gigabytes is None or result["bytes"] < gigabytes * 1e9
-        text = f"{_seconds(result['wall'])} s wall" + (f", {_gb(result)}" if gigabytes else "")
-        return text, result["wall"] < seconds and fits
-
-    return judge
-
-
-def _outside(result: Result) -> Finding:
-    share = 1 - result["inside"] / result["cpu"]
-    return f"{share:.1%} of CPU time, at {result['inside'] / result['fits']:.2f} s a fit", share < 0.1
-
-
-def _growth(small: Result, large: Result) -> Finding:
-    time, memory = large["cpu"] / small["cpu"], large["bytes"] / small["bytes"]
-    return f"{time:.1f} times the CPU time, {memory:.1f} times the memory", max(time, memory) <= 13
-
-
-def _speed_up(one: Result, two: Result, copies: Result | None = None) -> Finding:
-    ratio = one["wall"] / two["wall"]
-    text = f"{ratio:.2f} times: {_seconds(two['wall'])} against {_seconds(one['wall'])} s wall"
-    return text + (f". Two separate runs reach {2 * one['wall'] / copies['wall']:.2f}" if copies else ""), ratio >= 1.8
-
-
-WHITENED, NETWORK, FOREST = (
-    f"fit-{name}/catwise/api" for name in ("whitened", "regressis-network", "regressis-forest")
-)
-WORKERS = ("one-worker", "two-workers", "two-copies")
-TARGETS: list[tuple[str, str, Callable[..., Finding], list[str]]] = [
-    ("One `whitened` fit on CatWISE", "10 times faster than the network recipe", _faster(10), [WHITENED, NETWORK]),
-    ("The same", "150 times faster than the forest recipe", _faster(150), [WHITENED, FOREST]),
-    ("`controls` on CatWISE", "3 times faster than one forest fit", _faster(3), ["controls/catwise/cli", FOREST]),
-    ("`controls` for a slow corrector", "Under 10% outside it", _outside, ["slow-corrector/catwise/cli"]),
-    ("`controls` at DESI size, two cores", "Under 180 s and 2 GB", _within(180, 2), ["two-cores/desi/cli"]),
-    ("`correct` at DES size", "Under 60 s and 4 GB", _within(60, 4), ["correct/des/cli"]),
-    *(
-        (f"Ten times the pixels: `{name}`", "At most 13 times", _growth, [f"{name}/desi/cli", f"{name}/desi10/cli"])
-        for name in SCALED
-    ),
-    ("Two workers, on CatWISE", "1.8 times one", _speed_up, [f"{name}/catwise/cli" for name in WORKERS]),
+# What is timed, against what, and the clock of each. A yardstick is always one core's CPU time.
+RATIOS = [
     (
-        "Two workers, at DESI size with `--mocks 8`",
-        "1.8 times one",
-        _speed_up,
-        [f"{name}-short/desi/cli" for name in WORKERS[:2]],
+        "One `whitened` fit on CatWISE",
+        "fit-whitened/catwise/api",
+        "cpu",
+        "regressis network fits",
+        "fit-regressis-network/catwise/api",
     ),
-    ("`darksignal --help`", "0.3 s", _within(0.3), ["help/flat/cli"]),
-    ("`darksignal inject --rho 0.3 --method linear`", "1.5 s", _within(1.5), ["first-result/flat/cli"]),
+    (
+        "`controls` on CatWISE",
+        "controls/catwise/cli",
+        "cpu",
+        "regressis forest fits",
+        "fit-regressis-forest/catwise/api",
+    ),
+    *(
+        (what, f"{job}/cli", "wall", "LightGBM fits at Rubin size", "fit-gbm/rubin/api")
+        for what, job in {
+            "`correct` at Rubin size": "correct/rubin",
+            "`audit --data` at Rubin size": "audit-two-cores/rubin",
+            "The same with five bins": "audit-five-bins/rubin",
+            "`controls` at Rubin size": "controls-two-cores/rubin",
+            "`correct` at Nside 1024, with 50 templates": "correct/rubin1024",
+            "`audit --data` there": "audit-two-cores/rubin1024",
+        }.items()
+    ),
 ]
 
 
-def _targets(results: dict[str, Result]) -> Iterator[str]:
-    yield "| What | Target | Measured | Met |\n| --- | --- | --- | --- |"
-    for what, target, judge, cases in TARGETS:
+def _ratios(results: dict[str, Result]) -> Iterator[str]:
+    yield "| What | Seconds | Memory | Costs as much as |\n| --- | --- | --- | --- |"
+    for what, case, clock, unit, yardstick in RATIOS:
         # A ratio means something only within one run.
-        if all(case in results for case in cases) and len({results[case]["run"] for case in cases}) == 1:
-            measured, met = judge(*(results[case] for case in cases))
-            yield f"| {what} | {target} | {measured} | {'Yes' if met else '**No**'} |"
+        if case in results and results[case]["run"] == results.get(yardstick, {}).get("run"):
+            own, other = results[case][clock], results[yardstick]["cpu"]
+            cost = f"{own / other:.2g} {unit}, of {_seconds(other)} s each"
+            yield f"| {what} | {_seconds(own)} ({'CPU' if clock == 'cpu' else 'wall'}) | {_gb(results[case])} | {cost} |"
         else:
-            yield f"| {what} | {target} | not run | |"
+            yield f"| {what} | not run | | |"
 
 
 def _commands(results: dict[str, Result]) -> Iterator[str]:
@@ -112,7 +82,7 @@ def _commands(results: dict[str, Result]) -> Iterator[str]:
         return f"{_seconds(cli['cpu'])}" + (f" ({_seconds(api['cpu'])})" if api else "") + f" s, {_gb(cli)}"
 
     yield f"| Job | {' | '.join(SIZES.values())} |\n|{' --- |' * (len(SIZES) + 1)}"
-    for name in COMMANDS:
+    for name in (name for name, job in COMMANDS.items() if SIZES.keys() & set(job.sizes)):
         yield f"| `{name}` | {' | '.join(cell(name, size) for size in SIZES)} |"
 
 
