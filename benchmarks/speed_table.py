@@ -69,7 +69,7 @@ def _ratios(results: dict[str, Result]) -> Iterator[str]:
         if case in results and results[case]["run"] == results.get(yardstick, {}).get("run"):
             own, other = results[case][clock], results[yardstick]["cpu"]
             cost = f"{own / other:.2g} {unit}, of {_seconds(other)} s each"
-            yield f"| {what} | {_seconds(own)} ({'CPU' if clock == 'cpu' else 'wall'}) | {_gb(results[case])} | {cost} |"
+            yield f"| {what} | {_seconds(own)} ({clock.replace('cpu', 'CPU')}) | {_gb(results[case])} | {cost} |"
         else:
             yield f"| {what} | not run | | |"
 

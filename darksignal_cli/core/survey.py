@@ -53,6 +53,11 @@ class Footprint:
         """The band power of noise that has unit variance in a fully covered pixel."""
         return float(self.geometry.pixel_area * np.average(1 / self.precision, weights=self.coverage**2))
 
+    def equals(self, other: "Footprint") -> bool:
+        arrays = ((each.geometry.pixels, each.precision, each.coverage, each.templates) for each in (self, other))
+        labels = {(str(each.geometry.describe()), each.template_names) for each in (self, other)}
+        return self is other or (len(labels) == 1 and all(map(np.array_equal, *arrays)))
+
     def subset(self, index: Index) -> Self:
         return replace(
             self,

@@ -12,7 +12,8 @@ ARTEFACT_PERCENTILE = 95
 def standardised_templates(footprint: Footprint) -> Array:
     centred = footprint.templates - footprint.span.mean
     spread = np.sqrt(footprint.span.coverage @ centred**2)
-    return centred / np.where(spread > 0, spread, 1.0)
+    centred /= np.where(spread > 0, spread, 1.0)
+    return centred
 
 
 def stellar_columns(footprint: Footprint) -> list[int]:

@@ -148,3 +148,12 @@ def test_each_object_gets_the_weight_of_its_pixel_and_bin(cli, small, tmp_path):
     occupied = back.survey.counts > 0
     written = hp.read_map("w.z0.5-1.fits")[back.footprint.geometry.pixels]
     assert np.ptp((back.weight_map.values / written)[occupied]) < 1e-12
+
+
+def test_bins_share_their_footprint_and_not_their_mocks(small, tmp_path):
+    counts = write_healpix(tmp_path / "bins.fits", {"A": small.counts, "B": small.counts}, coord="G")
+    bins = ds.load_bins(counts, small.templates_path, bin_columns=["A", "B"])
+    assert bins["A"].footprint is bins["B"].footprint is bins["B"].survey.footprint
+    graded = ds.grade_parts(ds.controls, bins, "linear", mocks=2, seed=5)
+    first, second = (part.result.controls[0].bands[0].transfer.value for part in graded.parts)
+    assert first != second and graded.provenance.seed == 5

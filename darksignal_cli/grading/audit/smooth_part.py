@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from darksignal_cli.core.span import Span
+from darksignal_cli.core.span import Span, row_pieces
 from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.methods.method import Method
@@ -56,17 +56,23 @@ def smooth_part(footprint: Footprint, weights: Array) -> SmoothPart:
     columns = np.hstack([standard, *offered.values()])
     stops = np.cumsum([standard.shape[1], *(each.shape[1] for each in offered.values())])
     groups: dict[Term, Index] = dict(zip(offered, map(np.arange, stops[:-1], stops[1:]), strict=True))
+    # Each of these is as large as the templates, or larger, and together they would set the audit's peak memory.
+    del standard, offered
     whole = Span.of(columns, footprint.coverage)
     link = _best_link("", whole, weights).link
     # In the coordinates of the whole basis, the search is a small problem.
-    coordinates = whole.basis.T @ (columns * whole.coverage[:, None])
+    coordinates = np.zeros((whole.rank, columns.shape[1]))
+    for rows in row_pieces(columns):
+        coordinates += whole.basis[rows].T @ (columns[rows] * whole.coverage[rows, None])
     target = LINKS[link][0](1 / weights)
     allowance = NEGLIGIBLE / 2 * whole.variance(target)
     chosen = _fewest_groups(coordinates, whole.coefficients(target), stops[0], groups, allowance)
+    del whole
     kept = np.concatenate([np.arange(stops[0]), *(groups[term] for term in chosen)])
     kinds = Counter(term.kind for term in chosen)
     name = " + ".join(["linear", *(f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())])
-    return _best_link(name, Span.of(columns[:, kept], footprint.coverage), weights)
+    columns = columns[:, kept]
+    return _best_link(name, Span.of(columns, footprint.coverage), weights)
 
 
 def remainder_kind(footprint: Footprint, part: SmoothPart, seed: int) -> tuple[RemainderKind, float | None]:

@@ -34,7 +34,7 @@ class TemplateSums:
 
     @classmethod
     def of(cls, footprint: Footprint, threads: int) -> "TemplateSums":
-        twins = (sums for other, sums in list(_by_footprint.items()) if _same(other, footprint))
+        twins = (sums for other, sums in list(_by_footprint.items()) if other.equals(footprint))
         return next(twins, None) or _by_footprint.setdefault(footprint, cls._transformed(footprint, threads))
 
     @classmethod
@@ -64,13 +64,6 @@ class TemplateSums:
 
 
 _by_footprint: WeakKeyDictionary[Footprint, TemplateSums] = WeakKeyDictionary()
-
-
-def _same(first: Footprint, second: Footprint) -> bool:
-    pairs = ((f.geometry.pixels, f.coverage, f.templates) for f in (first, second))
-    return first is second or (
-        first.geometry.describe() == second.geometry.describe() and all(map(np.array_equal, *pairs))
-    )
 
 
 def _over_rows(bins: TrendBins, span: Span, apply: Callable[[Array], Array], threads: int) -> list[Array]:

@@ -1,6 +1,6 @@
 """Reading a user's maps and catalogues, as one sample or as one for each redshift bin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from os import PathLike
@@ -57,7 +57,18 @@ def load_bins(data: Sources = None, templates: Sources = None, **options: Any) -
     settings = ReadOptions(**options)
     bins = _bins(settings)
     reader = Reader(settings, list(bins.values()))
-    return {name: _load(replace(reader, options=each), sources, templates, randoms) for name, each in bins.items()}
+    loaded: dict[str, Inputs] = {}
+    for name, each in bins.items():
+        loaded[name] = _sharing(_load(replace(reader, options=each), sources, templates, randoms), loaded.values())
+    return loaded
+
+
+def _sharing(inputs: Inputs, earlier: Iterable[Inputs]) -> Inputs:
+    """Bins on one footprint hold its templates once, and share all that is worked out from them."""
+    footprint = next((each.footprint for each in earlier if each.footprint.equals(inputs.footprint)), None)
+    if footprint is None or inputs.world:
+        return inputs
+    return replace(inputs, footprint=footprint, survey=inputs.survey and replace(inputs.survey, footprint=footprint))
 
 
 def _bins(options: ReadOptions) -> dict[str, ReadOptions]:
