@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import fdtr, j1
 
 from darksignal_cli.geometry.bands import weighted_modes
-from darksignal_cli.geometry.base import Array
+from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.geometry.sphere import Sphere
 
 # No tracer's own spectrum rises by this factor in an octave. Masking a map after it was filtered leaks up to a
@@ -28,7 +28,7 @@ def scales_with_power(geometry: Sphere, values: Array) -> tuple[int, int]:
     # Running sums from ℓ = 0, so that the mean power in any range is a difference.
     summed = np.r_[0, np.cumsum(np.bincount(geometry.mode_scales.astype(int), modes**2))]
 
-    def mean_power(low: Array | int, high: Array) -> tuple[Array, Array]:
+    def mean_power(low: Index | int, high: Index) -> tuple[Array, Array]:
         count = np.square(high) - np.square(low)
         return np.maximum(summed[high] - summed[low], 1e-30 * summed[-1]) / count, count * geometry.sky_fraction
 
