@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +21,8 @@ Job = Literal["reading", "fitting", "drawing mocks of"]
 # each pixel of the whole sphere. The totals match correct and audit on 1.37 million pixels at Nside 512 with 20
 # templates (benchmarks/memory.py), and the middle figure counts the copies of the templates that they make.
 NEEDS: dict[Job, tuple[int, int, int]] = {
-    "reading": (120, 24, 0),
+    # With one fit, since maps that can be read but not fitted are better refused before the reading.
+    "reading": (420, 32, 0),
     "fitting": (300, 8, 0),
     "drawing mocks of": (600, 24, 60),
 }
@@ -40,14 +42,14 @@ def check_memory(job: Job, pixels: int, templates: int, nside: int | None) -> No
     if coarser := next((nside >> step for step in range(1, 12) if nside and needed / 4**step <= available), None):
         fitting.insert(0, f"`nside={coarser}`")
     raise InputError(
-        f"{job.capitalize()} {pixels:,} pixels with {templates} templates needs about {needed / 1e9:.1f} GB, and "
+        f"{job.capitalize()} {pixels:,} pixels needs about {needed / 1e9:.1f} GB, and "
         f"{available / 1e9:.1f} GB are free. It would fit with {', or with '.join([*fitting, 'more memory'])}."
     )
 
 
 def available_memory() -> int:
-    """In bytes: what the machine has free, or what a container or a batch job is still allowed, if that is less."""
-    return min([psutil.virtual_memory().available, *_room_in_control_groups()])
+    """In bytes: what the machine has free, or what a container, batch job or ulimit allows, if that is less."""
+    return min([psutil.virtual_memory().available, *_room_in_control_groups(), *_room_under_ulimit()])
 
 
 def keep_freed_memory() -> None:
@@ -71,6 +73,11 @@ def peak_private_memory() -> int:
         sizes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path("/proc/self/status").read_text()))
         return 1024 * (int(sizes["VmHWM"]) - int(sizes["RssFile"]) - int(sizes["RssShmem"]))
     return 0
+
+
+def _room_under_ulimit() -> Iterator[int]:
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        yield limit - psutil.Process().memory_info().vms
 
 
 def _room_in_control_groups() -> Iterator[int]:
