@@ -23,7 +23,7 @@ from darksignal_cli.statistics.outliers import Outliers
 
 OTHER_GATES = "The gates are not the default ones."
 DEBIASED = "The analysis corrects its spectra for linear regression's forced loss (`debiased`)."
-SCOPE = "Anything but the angular clustering of this one sample. The impact command covers parameters, bins together and P(k)."
+SCOPE = "Anything but the angular clustering of this one sample. For parameters or P(k), use the impact command."
 
 
 @dataclass(frozen=True)
