@@ -47,6 +47,8 @@ def with_commands(
     if (invocation := current.get()) is None:
         return content, document
     adviser = Adviser(invocation, [invocation.folder / path for path in outputs])
+    # The advice on the screen is written first, so that it gets the plainest names for its files.
+    adviser.within([each.lines for each in document.sections if isinstance(each, Notes) and not each.detail])
     sections = [
         replace(each, lines=adviser.within(each.lines)) if isinstance(each, Notes) else each
         for each in document.sections

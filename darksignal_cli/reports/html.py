@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from darksignal_cli.reports.document import Document, Figure
-from darksignal_cli.reports.plots import narrow_page
+from darksignal_cli.reports.plots import narrow_page, with_plain_ticks
 
 
 def render_html(document: Document, content: Mapping[str, Any]) -> str:
@@ -24,7 +24,7 @@ def render_html(document: Document, content: Mapping[str, Any]) -> str:
 def _png(figure: Figure, narrow: bool = False) -> str:
     buffer, token = io.BytesIO(), narrow_page.set(narrow)
     try:
-        figure.draw().savefig(buffer, format="png", dpi=130 if narrow else 110)
+        with_plain_ticks(figure.draw()).savefig(buffer, format="png", dpi=130 if narrow else 110)
     finally:
         narrow_page.reset(token)
     return base64.b64encode(buffer.getvalue()).decode()

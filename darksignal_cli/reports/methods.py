@@ -18,7 +18,9 @@ def methods_paragraph(result: Result, did: str, *findings: str, not_tested: Iter
         f"We {did} with DarkSignal {provenance.versions['darksignal-cli']} (seed {provenance.seed}), "
         f"on {_inputs(result)}."
     )
-    return " ".join(filter(None, [opening, *findings, _listed("The following were not tested", not_tested)]))
+    return " ".join(
+        filter(None, [opening, *findings, _listed("The following were not tested", map(_subject, not_tested))])
+    )
 
 
 def graded_paragraph(result: Graded, did: str, *findings: str) -> str:
@@ -59,6 +61,12 @@ def _listed(lead: str, lines: Iterable[str]) -> str:
     clauses = [clause for line in lines if (clause := _for_a_reader(line))]
     lowered = (re.sub(r"^[A-Z](?=[a-z ])", lambda first: first[0].lower(), clause) for clause in clauses)
     return f"{lead}: {'; '.join(lowered)}." if clauses else ""
+
+
+def _subject(line: str) -> str:
+    """What a line says was not tested, with any reason in brackets and no later sentence."""
+    subject, _, reason = re.split(r"\. (?=[A-Z])", _for_a_reader(line))[0].partition(": ")
+    return f"{subject} ({reason})" if reason else subject
 
 
 def _for_a_reader(line: str) -> str:

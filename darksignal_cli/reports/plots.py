@@ -72,7 +72,8 @@ def sky_maps(
         if is_constant(values):
             axes.set_title(f"{axes.get_title()}: {values[0]:.3g} everywhere", fontsize=10)
             continue
-        bar = figure.colorbar(picture, ax=axes, location="bottom", extend="both", shrink=0.7, aspect=30, pad=0.03)
+        share = 0.4 if len(maps) == 1 and not narrow_page.get() else 0.7
+        bar = figure.colorbar(picture, ax=axes, location="bottom", extend="both", shrink=share, aspect=30, pad=0.03)
         bar.ax.tick_params(labelsize=8)
         bar.ax.ticklabel_format(useOffset=False)
         bar.ax.locator_params(nbins=5)
@@ -236,3 +237,16 @@ def band_axis(axes: Any, bands: Sequence[Band]) -> None:
     axes.set(xscale="log", xlabel=bands[0].label.split()[2])
     axes.xaxis.minorticks_off()
     axes.set_xticks(ticks := edges[:: 1 + len(edges) // 8], list(map(str, ticks)))
+
+
+def with_plain_ticks(figure: Any) -> Any:
+    """On a short logarithmic axis, Matplotlib's own labels run into each other."""
+    from matplotlib.ticker import LogFormatter, LogLocator, NullFormatter
+
+    for axes in figure.axes:
+        if isinstance(axes.xaxis.get_major_formatter(), LogFormatter):
+            decades = np.ptp(np.log10(axes.get_xlim()))
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,)))
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter(NullFormatter())
+    return figure

@@ -73,3 +73,9 @@ def test_a_template_with_too_few_values_is_not_tested(tmp_path):
     sections = audit_document(audit_of_default_weights(survey, tmp_path, advise=False)).sections
     (trends,) = (each for each in sections if isinstance(each, Table) and each.title.startswith("Trends"))
     assert trends.rows[-1] == ("RARE", "not tested", "not tested")
+
+
+def test_a_patchy_tail_that_no_trend_shows_gets_no_pass(tmp_path):
+    result = audit_of_default_weights(faulty_survey(6, "tail"), tmp_path, advise=False)
+    assert result.verdict != "PASS"
+    assert "data.bad_tail" in {gate.id for gate in result.gates}

@@ -9,7 +9,6 @@ from darksignal_cli.grading.gates import Gates
 from darksignal_cli.grading.survey_setup import SurveySetup
 
 NEGLIGIBLE_SD = 1e-5
-MULTIPOLES = "For a catalogue with redshifts, transfer and impact cover P(k) with `statistic=pk`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ class Statements:
             )
         if some_scales:
             lines.append("Scales outside `lmin` and `lmax`.")
-        return (*lines, "Contamination that no template traces.", f"{SCOPE} {MULTIPOLES}")
+        return (*lines, "Contamination that no template traces.", SCOPE)
 
     def assumptions(self, signal_sd: float, sd_to_pass: float) -> tuple[str, ...]:
         setup, lines = self.setup, []
