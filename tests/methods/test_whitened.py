@@ -25,7 +25,7 @@ def observe(sky, response=None, seed=0):
 
 
 def fit(survey, method="whitened"):
-    return ds.correct(ds.Inputs(survey.footprint, survey), method)
+    return ds.correct(ds.Inputs(survey.footprint, survey), method, keep_failed=True)
 
 
 def error(world, method="whitened"):

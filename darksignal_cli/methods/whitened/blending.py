@@ -78,7 +78,9 @@ def choose_blends(
             likelihood = BLENDS @ (scores[own] - gram[own] @ (blends - start).ravel()) - curvatures[row]
             chances = np.exp(likelihood - likelihood.max())
             mean = chances @ BLENDS / chances.sum()
-            gains[row] = min(likelihood.max() + np.log(chances.mean()), ceiling[row]) if mean.sum() > SLIGHTEST else 0
+            gains[row] = (
+                min(likelihood.max() + np.log(chances.mean()), ceiling[row]) if mean.sum() > SLIGHTEST else -np.inf
+            )
             if gains[row] > (later if np.any(gains > first) else first)[row]:
                 blends[row] = mean
         if np.allclose(blends, before, atol=0.01):

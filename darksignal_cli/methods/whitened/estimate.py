@@ -111,7 +111,8 @@ class Problem:
     def of(cls, sample: Sample, data: Data, estimate: Estimate) -> Self:
         span, smoothed, points = sample.span, estimate.smoothed, sample.points
         weighted = Weighted.of(data, estimate.fitted)
-        flexibility = sum(term.width for term in estimate.variances) + estimate.general_freedom
+        # Smoothed templates have little left on fine levels, so the coarse ones must keep their whole say.
+        flexibility = 0 if smoothed.blends else sum(t.width for t in estimate.variances) + estimate.general_freedom
         residuals = points.runs((weighted.values - estimate.fitted) * weighted.scale)
         whiteners = [
             pyramid.whitener(residual, flexibility).after_scaling(scale)

@@ -41,7 +41,7 @@ BLEND_PRECISION = 25.0
 # Where the model is only an approximation to the truth, its likelihood is too sharp, and is raised to the power
 # 1 / (1 + these). They are set on mocks so that the true leftover power is a typical draw's: for the polynomial's and
 # the network's shares of the fit, and for a bend in a noisy template.
-DOUBTS = {"polynomial": 1.3, "network": 0.3, "noise": 1.4}
+DOUBTS = {"polynomial": 1.3, "network": 0.3, "noise": 2.5}
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,7 @@ from darksignal_cli.methods.whitened.smoothing import BLURS
 from darksignal_cli.methods.whitened.terms import Term
 from darksignal_cli.methods.whitened.training import Target, train
 
-# The share of `evidence` that a term needs once another has shown that the response bends. The same holds for
-# smoothing a template, once another has proved noisy.
+# The share of `evidence` that a term needs once another has shown that the response bends.
 ONCE_BENT = 1 / 3
 INDEX_SIGMAS = 4.0
 # Smoothing is weighed for templates that look noisy, that bend the response, or whose slope has this z².
@@ -131,13 +130,18 @@ def hiding_terms(problem: Problem, estimate: Estimate, scores: Array, untried: S
 
 
 def _bar(problem: Problem, estimate: Estimate, number: int, evidence: float) -> Bar:
-    """Noise that leaves no floor in the template itself is less likely, and needs `evidence` once more."""
+    """Noise that leaves no floor in the template itself is less likely, and needs `evidence` once more.
+
+    Once one template has proved noisy, another's floor is taken for noise unless the evidence is against it.
+    """
     smoothed, bends = estimate.smoothed, estimate.bends
-    doubt = 0.0 if number in problem.sample.suspects.blends else evidence
     own = {number, len(smoothed.direction)} if smoothed.direction[number] else {number}
     effect = problem.strengths[number] / 2 + sum(gain for term, gain in estimate.gains.items() if own & term.features)
     ceiling = np.inf if any(number in each.inputs for each in bends.general) else float(effect)
-    return Bar(doubt + evidence + float(np.log(len(smoothed.direction))), doubt + ONCE_BENT * evidence, ceiling)
+    first = evidence + float(np.log(len(smoothed.direction)))
+    if number in problem.sample.suspects.blends:
+        return Bar(first, -ONCE_BENT * evidence, ceiling)
+    return Bar(first + evidence, ONCE_BENT * evidence + evidence, ceiling)
 
 
 def _coefficients(problem: Problem, estimate: Estimate, terms: list[Term], design: Design) -> tuple[Bends, float]:
