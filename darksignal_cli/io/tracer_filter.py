@@ -30,7 +30,9 @@ def scales_with_power(geometry: Sphere, values: Array) -> tuple[int, int]:
 
     def mean_power(low: Index | int, high: Index) -> tuple[Array, Array]:
         count = np.square(high) - np.square(low)
-        return np.maximum(summed[high] - summed[low], 1e-30 * summed[-1]) / count, count * geometry.sky_fraction
+        return np.maximum(
+            summed[high] - summed[low], 1e-30 * summed[-1] + 1e-200
+        ) / count, count * geometry.sky_fraction
 
     edges = np.arange(2, geometry.max_scale // 2 - 1)
     (below, few), (above, many) = mean_power(1, edges), mean_power(edges, 2 * edges + 4)

@@ -22,10 +22,12 @@ from scipy.optimize import lsq_linear
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.bands import MIN_MODES, Band, band_slices, merged_bands, weighted_modes
 from darksignal_cli.geometry.base import Array, Geometry, Index
-from darksignal_cli.statistics.tracer_cross import joint_slopes, smooth_power
+from darksignal_cli.statistics.tracer_cross import inverse_gram, joint_slopes, smooth_power
 
 # Bands are octaves, with at least this many modes for each template.
 MODES_PER_TEMPLATE = 3
+# The few large-scale modes limit the test, so smaller scales than this would add time and little else.
+HIGHEST_SCALE = 512
 # A template erases signal only through its slope, so only those that the density follows most are tested, and curved.
 TESTED_TEMPLATES, CURVED_TEMPLATES = 16, 8
 # A curve enters if it lowers χ² by this much. The best of 50 useless ones does so on one sky in 300.
@@ -39,8 +41,8 @@ STEP, SAMPLED_PIXELS = 0.05, 2000
 
 
 def octave_bands(geometry: Geometry, templates: int) -> tuple[Band, ...]:
-    halvings = range(geometry.max_scale.bit_length() - 2)
-    edges = sorted({geometry.min_scale, *((geometry.max_scale >> i) + 1 for i in halvings)})
+    highest = min(geometry.max_scale, HIGHEST_SCALE)
+    edges = sorted({geometry.min_scale, *((highest >> i) + 1 for i in range(highest.bit_length() - 2))})
     return merged_bands(geometry, edges, max(MIN_MODES, MODES_PER_TEMPLATE * templates))
 
 
@@ -75,12 +77,14 @@ class NormalEquations:
         followed = np.abs(_fit(data, linear, precision)) * np.sqrt(linear**2 @ precision)
         tested = np.argsort(-followed, kind="stable")[:TESTED_TEMPLATES]
         curves, mean_derivative = _curves(standard[:, tested[:CURVED_TEMPLATES]])
-        steady = np.vstack([linear, *(weighted_modes(geometry, weight, [curve]) for curve in curves)])
+        used, below = slice(band_slices(geometry, bands)[-1, 1]), bands[-1].high
+        steady = np.vstack([linear[:, used], *(weighted_modes(geometry, weight, [curve], below) for curve in curves)])
         derivative = np.eye(count, len(steady))[tested]
         derivative[:CURVED_TEMPLATES, count:] = mean_derivative
         # A masked sky has fewer independent modes than pseudo-modes.
         independent = geometry.sky_fraction * np.mean(weight**2) ** 2 / np.mean(weight**4)
-        residual = data - _fit(data, steady, precision) @ steady
+        residual = data.copy()
+        residual[used] -= _fit(data[used], steady, precision[used]) @ steady
         precision = _precision(geometry, bands, residual, linear, precision) * independent
 
         size, reaches = len(steady), min(REACHES, len(bands) - 1)
@@ -89,7 +93,7 @@ class NormalEquations:
         for b, (start, stop) in enumerate(band_slices(geometry, bands)):
             columns, weights = np.vstack([steady[:, start:stop], data[start:stop]]), precision[start:stop]
             own = (columns * weights) @ columns.T
-            inverse = _inverse(own[:count, :count])
+            inverse = inverse_gram(own[:count, :count])
             slopes[:, b], errors[:, b] = inverse @ own[:count, -1], np.sqrt(np.abs(np.diag(inverse)))
             powers = [weights.sum(), *(weights @ signal[start:stop] * (b < len(bands) - r) for r in range(reaches))]
             # Each regressor, and the data, as a combination of this band's columns.
@@ -103,7 +107,7 @@ class NormalEquations:
         """Curves are chosen one at a time with noise and signal left free, so that none stands in for either."""
         count, size = len(self.slopes), self.derivative.shape[1]
         free = [*range(count), *range(size, size + 2 * len(self.tested))]
-        left = self.gram - self.gram[:, free] @ _inverse(self.gram[np.ix_(free, free)]) @ self.gram[free]
+        left = self.gram - self.gram[:, free] @ inverse_gram(self.gram[np.ix_(free, free)]) @ self.gram[free]
         kept, curves = list(range(count)), np.arange(count, size)
         while len(curves := curves[left[curves, curves] > 1e-8 * self.gram[curves, curves]]):
             gains = left[curves, -1] ** 2 / left[curves, curves]
@@ -133,13 +137,13 @@ class ScaleFit:
         gram, derivative = equations.gram, equations.derivative
         count, size = derivative.shape
         # The slopes that noise would have hidden, from a fit that leaves it free.
-        covariance = _inverse(gram[: size + count, : size + count])[:size]
+        covariance = inverse_gram(gram[: size + count, : size + count])[:size]
         true = derivative @ covariance @ gram[: size + count, -1]
         spread = np.sqrt(np.abs(np.sum(derivative @ covariance[:, :size] * derivative, axis=1)))
         reach = -NOISE_MARGIN * noise_power[equations.tested] * (true + SLOPE_MARGIN * np.outer([1, -1], spread))
         bounds = np.array([np.minimum(reach[0], 0), np.maximum(reach[1], 0)])
 
-        steady_fit = _inverse(gram[:size, :size]) @ gram[:size, size:]
+        steady_fit = inverse_gram(gram[:size, :size]) @ gram[:size, size:]
         reduced = gram[size:, size:] - gram[size:, :size] @ steady_fit
         norms = np.sqrt(np.maximum(np.diag(gram)[size:], 1e-300))
         strengths, directions = np.linalg.eigh(reduced / norms / norms[:, None])
@@ -183,7 +187,7 @@ def _curves(standard: Array) -> tuple[Iterator[Array], Array]:
 
 def _fit(data: Array, columns: Array, precision: Array) -> Array:
     weighted = columns * precision
-    return _inverse(weighted @ columns.T) @ (weighted @ data)
+    return inverse_gram(weighted @ columns.T) @ (weighted @ data)
 
 
 def _precision(geometry: Geometry, bands: Sequence[Band], data: Array, templates: Array, precision: Array) -> Array:
@@ -197,8 +201,3 @@ def _precision(geometry: Geometry, bands: Sequence[Band], data: Array, templates
         own -= _fit(own, columns, precision[start:stop]) @ columns
         own /= np.sqrt(1 - len(templates) / band.modes)
     return 1 / np.maximum.accumulate(smooth_power(geometry, residual)[::-1])[::-1]
-
-
-def _inverse(gram: Array) -> Array:
-    norms = np.sqrt(np.maximum(np.diag(gram), 1e-300))
-    return np.linalg.pinv(gram / norms / norms[:, None], 1e-10, hermitian=True) / norms / norms[:, None]

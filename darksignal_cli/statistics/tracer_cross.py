@@ -36,17 +36,21 @@ def joint_slopes(geometry: Geometry, modes: Array, target: Array) -> Array:
     A fit may weight all modes alike, or whiten them, or give the smallest scales a slope of their own, which counts
     here where it is 3σ from zero. `modes` has axes (template, mode).
     """
-    norms = np.linalg.norm(modes, axis=1) + 1e-300
-    columns = modes.T / norms
-    plain = np.linalg.lstsq(columns, target)[0]
-    roots = smooth_power(geometry, target - columns @ plain) ** -0.5
-    whitened = np.linalg.lstsq(columns * roots[:, None], target * roots)[0]
-    small = geometry.mode_scales > geometry.max_scale / 2
-    inverse = np.linalg.pinv(columns[small])
-    fine = inverse @ target[small]
-    error = np.linalg.norm(inverse, axis=1) * np.std(target[small] - columns[small] @ fine) / geometry.sky_fraction**0.5
+    plain = inverse_gram(modes @ modes.T) @ (modes @ target)
+    weighted = modes / np.maximum(smooth_power(geometry, target - plain @ modes), 1e-20 * np.mean(target**2) + 1e-200)
+    whitened = inverse_gram(weighted @ modes.T) @ (weighted @ target)
+    start = np.searchsorted(geometry.mode_scales, geometry.max_scale / 2, "right")
+    small, inverse = modes[:, start:], inverse_gram(modes[:, start:] @ modes[:, start:].T)
+    fine = inverse @ (small @ target[start:])
+    error = np.std(target[start:] - fine @ small) * np.sqrt(np.abs(np.diag(inverse)) / geometry.sky_fraction)
     slopes = np.array([plain, whitened, fine * (np.abs(fine) > 3 * error)])
-    return slopes[np.abs(slopes).argmax(axis=0), np.arange(len(modes))] / norms
+    return slopes[np.abs(slopes).argmax(axis=0), np.arange(len(modes))]
+
+
+def inverse_gram(gram: Array) -> Array:
+    """The pseudo-inverse, whatever the units of its rows."""
+    norms = np.sqrt(np.maximum(np.diag(gram), 1e-300))
+    return np.linalg.pinv(gram / norms / norms[:, None], 1e-10, hermitian=True) / norms / norms[:, None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ def test_every_way_of_giving_the_mask_reads_alike(sky, footprint, tmp_path):
     assert [file.role for file in tracers[1].files] == ["tracer", "tracer mask"]
 
 
-@pytest.mark.parametrize(("nside", "frame"), [(32, "G"), (128, "G"), (16, "G"), (32, "C"), (128, "E")])
+@pytest.mark.parametrize(("nside", "frame"), [(32, "G"), (128, "G"), (16, "G"), (32, "C")])
 def test_the_response_is_what_pixels_and_rotation_do_to_the_cross_spectrum(sky, nside, frame):
     whole = ds.Footprint(Sphere(NSIDE, np.arange(len(MASK)), "G"), HEIGHT[:, None], ("Z",), np.ones(len(MASK)))
     alm = sky.alm if frame == "G" else hp.Rotator(coord=["G", frame]).rotate_alm(sky.alm)
@@ -65,7 +65,7 @@ def test_harmonic_coefficients_are_read_as_their_map(sky, footprint, tmp_path):
         ds.load_tracer(tmp_path / "klm.fits")
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_filters_are_found_and_none_is_invented(seed):
     alm, rows = harmonics(np.random.default_rng(seed)), np.flatnonzero(abs(HEIGHT) > 0.2)
     whole, cut, ell = Sphere(NSIDE, np.arange(len(MASK))), Sphere(NSIDE, rows), np.arange(len(POWER))

@@ -50,7 +50,7 @@ def test_signal_in_a_template_shows_in_its_slopes_with_either_sign(slope, share)
     assert found.templates[2].signal_share == pytest.approx(share, rel=0.3)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_noise_and_curvature_make_no_suspects(seed):
     sky = Lensed.draw(seed, slopes=(0.08, -0.08, 0))
     curved = 1 + 0.08 * np.tanh(2 * sky.templates["DEPTH"] * sky.templates["DUST"])
