@@ -33,7 +33,7 @@ def compare_with_input(setup, clean):
 def convergence(data, samples):
     """The first is the reference. gbm is another corrector at each Nside, so it is compared only between grids."""
     reference = {}
-    for nside, cell, mocks in ((256, None, 64), (256, 17.0, 24), (128, None, 64), (64, None, 64)):
+    for nside, cell, mocks in ((256, None, 40), (256, 22.0, 20), (128, None, 40), (64, None, 40)):
         templates = [data / "boss-cmass-south/templates.fits", samples / "templates256.fits"]
         inputs = ds.load(samples / "cmass.fits", templates, mask=samples / "cmass_mask.fits", nside=nside)
         setup = MultipoleSetup.of(inputs, MultipoleSettings(bias=2.0, cell=cell), 0)

@@ -1,6 +1,6 @@
 """The multipoles against Triumvirate, and their bias against catalogue mocks that share no code with ours.
 
-python benchmarks/multipoles_brute_force.py DATA_FOLDER SAMPLES_FOLDER estimator | bias MOCKS | speed
+python benchmarks/multipoles_brute_force.py DATA_FOLDER SAMPLES_FOLDER estimator | brute MOCKS | compare | speed
 
 SAMPLES_FOLDER is from multipoles_samples.py. This needs `pip install triumvirate`.
 """
@@ -26,6 +26,7 @@ from darksignal_cli.volume.grid import Grid
 
 ELLS, EDGES = (0, 2, 4), np.linspace(0.01, 0.08, 8)
 BIAS, FKP_POWER, NSIDE = 2.0, 1e4, 256
+BOX_CELL = 8.0
 METHODS = ("linear", "gbm")
 COSMOLOGY, Z = Cosmology(), np.linspace(0, 4, 4001)
 R = COSMOLOGY.distance(Z) * COSMOLOGY.h
@@ -106,7 +107,7 @@ def estimator(_, samples):
 class Boxes:
     """Log-normal galaxies in real space on fine cells, moved along their lines of sight by the linear velocities."""
 
-    def __init__(self, sample, z, cell=8.0):
+    def __init__(self, sample, z, cell=BOX_CELL):
         self.sample, self.cell, self.f = sample, cell, float(COSMOLOGY.growth_rate(z))
         self.corner = sample.positions.min(axis=0) - 60
         self.shape = [fft.next_fast_len(int(each), True) for each in (np.ptp(sample.positions, axis=0) + 120) / cell]
@@ -135,17 +136,30 @@ class Boxes:
         return points[rng.random(len(points)) * peak < self.sample.density(points)]
 
 
+class OnCells(Cosmology):
+    """The power that `Boxes` really have, whose cells lack the smallest scales. An overfit is sensitive to those."""
+
+    def power(self, k, z=0.0):
+        phases = np.transpose(hp.pix2vec(4, np.arange(192)))[..., None] * k / self.h * BOX_CELL / (2 * np.pi)
+        folded = np.linalg.norm(phases - phases.round(), axis=1) * 2 * np.pi / BOX_CELL * self.h
+        power = COSMOLOGY.power(folded.ravel(), z).reshape(folded.shape)
+        return np.mean(power * np.prod(np.sinc(phases), axis=1) ** 2, axis=0)
+
+
 def save(path, points):
     ra, dec = hp.vec2ang(points, lonlat=True)
     fitsio.write(path, {"RA": ra, "DEC": dec, "Z": np.interp(np.linalg.norm(points, axis=1), R, Z)}, clobber=True)
     return path
 
 
-def bias(data, samples, mocks):
+def cmass_maps(data, samples):
+    templates = [data / "boss-cmass-south/templates.fits", samples / "templates256.fits"]
+    return {"templates": templates, "mask": samples / "cmass_mask.fits", "nside": NSIDE}
+
+
+def brute(data, samples, mocks):
     """Each mock is saved, corrected as a user would, weighted object by object, and measured by Triumvirate."""
-    sample, rng = Sample(samples / "cmass.fits"), np.random.default_rng(1)
-    maps = {"templates": [data / "boss-cmass-south/templates.fits", samples / "templates256.fits"]}
-    maps |= {"mask": samples / "cmass_mask.fits", "nside": NSIDE}
+    sample, rng, maps = Sample(samples / "cmass.fits"), np.random.default_rng(1), cmass_maps(data, samples)
     inputs, boxes = ds.load(samples / "cmass.fits", **maps), Boxes(sample, 0.53)
     pixels = inputs.footprint.geometry.pixels
 
@@ -164,9 +178,18 @@ def bias(data, samples, mocks):
         shifts.append(np.reshape(corrected - clean, (len(METHODS), -1)))
     np.save(samples / "brute_force.npy", shifts)
     print(f"CPU seconds a brute-force mock: {(time.process_time() - start) / len(shifts):.1f}")
-    for method, brute in zip(METHODS, np.swapaxes(shifts, 0, 1), strict=True):
-        mean, error = brute.mean(axis=0), brute.std(axis=0, ddof=1) / len(brute) ** 0.5
-        for name, options in {"our mocks": {"mocks": 48}, "the same mocks": {"own_mocks": paths}}.items():
+
+
+def compare(data, samples):
+    """Our bias beside the one that `brute` saved: on its mocks, and on ours with the same input spectrum."""
+    inputs, shifts = ds.load(samples / "cmass.fits", **cmass_maps(data, samples)), np.load(samples / "brute_force.npy")
+    cases = {
+        "its mocks": {"own_mocks": [samples / f"mock{index}.fits" for index in range(len(shifts))]},
+        "its input": {"mocks": 32, "cosmology": OnCells()},
+    }
+    for method, theirs in zip(METHODS, np.swapaxes(shifts, 0, 1), strict=True):
+        mean, error = theirs.mean(axis=0), theirs.std(axis=0, ddof=1) / len(theirs) ** 0.5
+        for name, options in cases.items():
             start, result = time.process_time(), multipole_transfer(inputs, method, bias=BIAS, **options)
             ours, errors, sigma = np.transpose([(row.bias.value, row.bias_err, row.sigma) for row in result.multipoles])
             pulls, seconds = (ours - mean) / np.hypot(error, errors), (time.process_time() - start) / result.mocks
@@ -175,7 +198,7 @@ def bias(data, samples, mocks):
                 print(f"{label:6}", row / sigma)
             print(
                 "variance of a mock, brute over ours:",
-                np.mean(error**2 * len(brute) / sigma**2) / np.mean(errors**2 * result.mocks / sigma**2),
+                np.mean(error**2 * len(theirs) / sigma**2) / np.mean(errors**2 * result.mocks / sigma**2),
             )
 
 
@@ -190,4 +213,4 @@ def speed(_, samples):
 if __name__ == "__main__":
     np.set_printoptions(precision=2, suppress=True, linewidth=200)
     data, samples, job, *rest = sys.argv[1:]
-    {"estimator": estimator, "bias": bias, "speed": speed}[job](Path(data), Path(samples), *rest)
+    {"estimator": estimator, "brute": brute, "compare": compare, "speed": speed}[job](Path(data), Path(samples), *rest)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
+from numpy.polynomial import polynomial
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
@@ -16,6 +17,8 @@ from darksignal_cli.volume.selection import Objects, Volume
 # The Gaussian field's power is solved for on a small box, and matched at the two Gauss-Legendre nodes in μ.
 SOLVER_CELLS = 64
 MATCHED_MU = (0.33998, 0.86114)
+# The cells' window is made up for less and less, from the Nyquist frequency to this many times it.
+COMPENSATED = 1.15
 # A slab is so thin that an angle means nearly one wavenumber throughout it.
 SLAB_RATIO = 1.15
 # Clustering below the cell is left out of a slab where its variance is under this share of the shot noise.
@@ -110,28 +113,35 @@ def _cell_window(vectors: Vectors, cell: float) -> Array:
     return (x * y * z) ** 2
 
 
+def _cell_power(clustering: Clustering, vectors: Vectors, mu: Array | float, cell: float) -> Array:
+    """The power of the cells' values, which makes up for their window as far as the Nyquist frequency.
+
+    Making up for it in the grid's corners too would double the variance, and skew the field far more than it should be.
+    """
+    k = lengths(vectors)
+    share = np.clip((COMPENSATED - k * cell / np.pi) / (COMPENSATED - 1), 0, 1)
+    return clustering.power(k, mu) / _cell_window(vectors, cell) ** share
+
+
 def _amplitudes(grid: Grid, clustering: Clustering) -> tuple[Array, Array]:
     """A and B on the grid's modes, from ξ_G = ln(1 + ξ) (Coles & Jones 1991) about a fixed line of sight."""
     vectors = Grid(np.eye(3), np.zeros(3), (SOLVER_CELLS,) * 3, grid.cell).wavevectors()
-    k, mu, window = lengths(vectors), directions(vectors)[2], _cell_window(vectors, grid.cell)
-    correlation = fft.irfftn(clustering.power(k, mu) / window) / grid.cell**3
+    k, mu = lengths(vectors).ravel() / grid.nyquist, directions(vectors)[2]
+    correlation = fft.irfftn(_cell_power(clustering, vectors, mu, grid.cell)) / grid.cell**3
     # What the exponential adds to the Gaussian power is smooth, so a low polynomial carries it to any grid.
-    added = fft.rfftn(correlation - np.log1p(correlation)).real * grid.cell**3 * window
-    degree = [5, 1]
-    terms = np.polynomial.polynomial.polyvander2d(k.ravel() / grid.nyquist, mu.ravel() ** 2, degree)
-    emphasis = 1 / (k.ravel() / grid.nyquist + 0.1) ** 2
-    fitted = np.linalg.lstsq(terms * emphasis[:, None], added.ravel() * emphasis)[0].reshape(np.add(degree, 1))
+    added = fft.rfftn(correlation - np.log1p(correlation)).real.ravel() * grid.cell**3
+    terms, emphasis = polynomial.polyvander2d(k, mu.ravel() ** 2, [7, 1]), 1 / (k + 0.1) ** 2
+    fitted = np.linalg.lstsq(terms * emphasis[:, None], added * emphasis)[0].reshape(-1, 2)
 
-    table = np.linspace(0, 3**0.5 * grid.nyquist, 4000)
-    gaussian = [
-        clustering.power(table, each) - np.polynomial.polynomial.polygrid2d(table / grid.nyquist, each**2, fitted)
+    vectors = grid.wavevectors()
+    k = lengths(vectors) / grid.nyquist
+    gaussian = (
+        _cell_power(clustering, vectors, each, grid.cell) - polynomial.polyval(k, fitted @ [1, each**2])
         for each in MATCHED_MU
-    ]
-    isotropic, radial = np.linalg.solve(
-        np.vander(np.square(MATCHED_MU), increasing=True), np.maximum(gaussian, 0) ** 0.5
     )
-    k, scale = lengths(grid.wavevectors()), (_cell_window(grid.wavevectors(), grid.cell) * grid.cell**3) ** -0.5
-    return (np.interp(k, table, isotropic) * scale).astype("f4"), (np.interp(k, table, radial) * scale).astype("f4")
+    across, along = (np.sqrt(np.maximum(each, 0) / grid.cell**3).astype("f4") for each in gaussian)
+    radial = (along - across) / (MATCHED_MU[1] ** 2 - MATCHED_MU[0] ** 2)
+    return across - radial * MATCHED_MU[0] ** 2, radial
 
 
 def _slabs(near: float, far: float) -> Array:
@@ -153,7 +163,7 @@ def _fine_power(volume: Volume, grid: Grid, clustering: Clustering, near: float,
     k = geometry.scales / middle
     vectors = tuple(k * each[:, None] for each in healpix_base(4).pix2vec(np.arange(192)).T)
     folded = tuple((each + grid.nyquist) % (2 * grid.nyquist) - grid.nyquist for each in vectors)
-    present = clustering.power(lengths(folded), 0) * _cell_window(vectors, grid.cell) / _cell_window(folded, grid.cell)
+    present = _cell_power(clustering, folded, 0, grid.cell) * _cell_window(vectors, grid.cell)
     missing = np.maximum(clustering.power(k, 0) - present.mean(axis=0), 0) * (k > grid.nyquist)
     pixel_window = np.exp(-(geometry.scales**2) * geometry.pixel_area / 12)
     power = missing * pixel_window * np.trapezoid(counts**2, r) / (total * middle) ** 2

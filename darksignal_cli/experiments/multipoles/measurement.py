@@ -72,6 +72,11 @@ class Measurement(FieldsOnly):
         return " and ".join(" × ".join(map(str, grid.shape)) for grid in self.grids)
 
     @property
+    def mock_grids(self) -> list[Grid]:
+        """Mocks need no padding."""
+        return [Grid.around(volume.outline, self.grids[0].cell, GAP, 0) for volume in self.volumes]
+
+    @property
     def bytes(self) -> float:
         objects = sum(volume.integral(1, 0) for volume in self.volumes)
         return BYTES_AT_REST + BYTES_PER_CELL * sum(grid.size for grid in self.grids) + BYTES_PER_OBJECT * objects

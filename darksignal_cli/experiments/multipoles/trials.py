@@ -61,7 +61,7 @@ class TrialPlan(FieldsOnly):
 
     @cached_property
     def generators(self) -> list[LogNormalMocks]:
-        pairs = zip(self.survey.volumes, self.measurement.grids, strict=True)
+        pairs = zip(self.survey.volumes, self.measurement.mock_grids, strict=True)
         return [LogNormalMocks(volume, grid, self.clustering, list(self.survey.bin_edges)) for volume, grid in pairs]
 
     def draw(self, index: int) -> list[Objects]:
