@@ -19,6 +19,8 @@ from darksignal_cli.reports.methods import graded_paragraph, methods_paragraph
 from darksignal_cli.reports.plots import small_panels
 
 BINS_ON_SCREEN = 8
+# In σ, on the monopole's last bin. Mocks with other small scales change such a bias by about a third.
+OVERFIT = 0.5
 SCOPE = "the P(k) multipoles of one sample. It says nothing of cross-correlations"
 RADIAL = "Radial is the change from drawing the randoms' redshifts from the data, which is not the weights' doing."
 
@@ -120,10 +122,15 @@ def _warnings(result: MultipoleTransfer) -> list[str]:
         for each in result.templates
         if not each.follows_bias
     ]
+    own = result.provenance.options["own_mocks"]
+    if not own and abs([row for row in result.multipoles if row.ell == 0][-1].bias_sigmas) > OVERFIT:
+        lines.append(
+            "A bias that reaches the highest k is an overfit, and its size depends on small-scale clustering that "
+            "log-normal mocks only approximate. Confirm it with `own_mocks` before you subtract it."
+        )
     if (error := max(row.bias_err / row.sigma for row in result.multipoles)) > TARGET_ERROR:
         needed = int(np.ceil(1.2 * result.mocks * (error / TARGET_ERROR) ** 2))
         sentence = f"The Monte Carlo error reaches {error:.2f}σ, and {TARGET_ERROR:g}σ needs about {needed} mocks."
-        own = result.provenance.options["own_mocks"]
         lines.append(
             sentence
             if own

@@ -88,7 +88,7 @@ def test_none_has_no_bias_and_the_radial_loss_is_apart(files):
 def test_linear_removes_one_mode_of_shot_noise(files):
     """For white noise, fitting a unit template t removes 1/N times the power of the field n̄ w t."""
     options = {"kmax": 0.04, "dk": 0.01, "bias": 0.1, "rsd": False, "fkp_power": 0.0}
-    result = multipole_transfer(files.load(), "linear", mocks=70, **options)
+    result = multipole_transfer(files.load(), "linear", mocks=100, **options)
 
     setup = MultipoleSetup.of(files.load(), MultipoleSettings(**options), 0)
     (grid,), points = setup.measurement.grids, scattered(np.random.default_rng(1), 400_000)
@@ -256,11 +256,14 @@ def test_transfer_on_the_command_line(files, cli):
     assert "--kmax needs --statistic pk" in cli("transfer", *files.arguments(), "--out", "t.fits", "--kmax", 0.1).err
 
 
-def test_the_advice_for_too_few_mocks_runs(files, cli):
-    arguments = *files.arguments(), *FLAGS, "--method", "gbm", "--param", "trees=20", "--param", "min_leaf=4"
+def test_the_advice_for_too_few_mocks_runs(files, cli, monkeypatch):
+    result = multipole_transfer(files.load(), "linear", **QUICK)
+    error = np.max(column(result, "bias_err") / column(result, "sigma"))
+    monkeypatch.setattr("darksignal_cli.reports.multipoles.TARGET_ERROR", 0.95 * error)
+    arguments = *files.arguments(), *FLAGS, "--method", "linear"
     (advice,) = printed(cli("transfer", *arguments, "--mocks", 8, "--out", "t.fits").out)
     (ran,) = follow(cli, advice)
-    assert ran.status == 0 and "of 8 mocks" not in ran.out
+    assert ran.status == 0 and "of 11 mocks" in ran.out
 
 
 def test_workers_give_the_same_result(files):

@@ -70,7 +70,7 @@ def test_the_estimator_matches_triumvirate():
     from triumvirate.dataobjs import Binning
 
     volume, rng = cone(25), np.random.default_rng(0)
-    grid = Grid(np.eye(3), volume.outline.min(axis=0) - 200, (32,) * 3, 50.0)
+    grid = Grid(np.eye(3), volume.outline.min(axis=0) - 300, (48,) * 3, 1600 / 48)
     galaxies = LogNormalMocks(volume, grid, CLUSTERING, [500, 1300]).draw(np.ones((1, len(volume.angular))), rng)
     randoms = unclustered(volume, 2 * len(galaxies.rows), rng)
     points, weights = (
@@ -117,7 +117,8 @@ def test_expected_and_shuffled_randoms_stand_for_drawn_ones():
 def test_mocks_have_their_input_multipoles_and_the_gaussian_errors():
     volume, count = cone(), 120
     grid = Grid.around(volume.outline, 62.0, 200, 1900)
-    mocks, measure = LogNormalMocks(volume, grid, CLUSTERING, [500, 1300]), VolumeEstimator(volume, grid, EDGES, ELLS)
+    mocks = LogNormalMocks(volume, Grid.around(volume.outline, 62.0, 200, 0), CLUSTERING, [500, 1300])
+    measure = VolumeEstimator(volume, grid, EDGES, ELLS)
     selection = 0.9 + 0.3 * volume.geometry.positions[None, :, 1]
     rows = np.array([measure(mocks.draw(selection, np.random.default_rng(seed)))[0] for seed in range(count)])
     window = Window([volume], EDGES, ELLS)
