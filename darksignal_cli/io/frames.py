@@ -69,10 +69,10 @@ class Rotation:
         self.target_rows = found // SAMPLES_A_SIDE**2
 
     def mean(self, values: Array, coverage: Array | None = None) -> Array:
-        weights = np.isfinite(values) * (1.0 if coverage is None else coverage)
+        observed = np.isfinite(values) * (1.0 if coverage is None else coverage)
         with np.errstate(invalid="ignore"):
             total, weight = (
                 np.bincount(self.target_rows, self.degrade.total(each)[self.source_rows], self.size)
-                for each in (values * weights, weights)
+                for each in (values * observed, observed)
             )
             return total / weight

@@ -117,9 +117,9 @@ class Regrid:
             means = np.full(self.size, np.nan)
             means[self.target_rows] = values[self.source_rows]
             return np.where(np.isinf(means), np.nan, means)
-        weights = np.isfinite(values) * (1.0 if coverage is None else coverage)
+        observed = np.isfinite(values) * (1.0 if coverage is None else coverage)
         with np.errstate(invalid="ignore"):
-            return self.total(values * weights) / self.total(weights)
+            return self.total(values * observed) / self.total(observed)
 
 
 def _parents(geometry: Sphere, nside: int) -> Index:

@@ -62,7 +62,7 @@ def sample(small, tmp_path_factory):
 
 
 def assert_counts(inputs, expected):
-    found = (1 + inputs.survey.values) * inputs.footprint.weights
+    found = (1 + inputs.survey.values) * inputs.footprint.coverage
     np.testing.assert_allclose(found / found.sum(), expected / expected.sum(), atol=1e-12)
 
 
@@ -77,7 +77,7 @@ def test_every_format_in_any_case_and_in_chunks(sample, tmp_path, monkeypatch, s
     np.testing.assert_array_equal(inputs.footprint.geometry.pixels, np.flatnonzero(randoms))
     np.testing.assert_array_equal(inputs.survey.counts, sample.counted(inputs))
     full = 100_000 / (PIXELS * (1 - 0.766) / 2)
-    np.testing.assert_allclose(inputs.footprint.weights, randoms[randoms > 0] / full, rtol=0.01)
+    np.testing.assert_allclose(inputs.footprint.coverage, randoms[randoms > 0] / full, rtol=0.01)
     assert sorted(file.role for file in inputs.files) == ["data", "randoms", "randoms", "template"]
 
 
@@ -152,12 +152,12 @@ def test_shot_noise_of_weights_and_randoms_reaches_the_mocks(sample, tmp_path):
         inputs.footprint,
         SurveySetup.of(inputs, ds.Assumptions(signal_sd=1e-4, contamination="none"), 0).world(0),
     )
-    in_east, density = footprint.geometry.positions[:, 1] > 0, 100_000 / footprint.weights.sum()
+    in_east, density = footprint.geometry.positions[:, 1] > 0, 100_000 / footprint.coverage.sum()
     for side, dispersion in ((in_east, 4 + 1), (~in_east, 1 + 1)):
         stated = inputs.noise * footprint.noise_scale[side]
         assert np.median(stated) * density == pytest.approx(dispersion, rel=0.02)
         for values in (inputs.survey.values, mock.survey.values):
-            assert np.mean((footprint.weights * values**2)[side]) * density == pytest.approx(dispersion, rel=0.2)
+            assert np.mean((footprint.coverage * values**2)[side]) * density == pytest.approx(dispersion, rel=0.2)
 
 
 def test_a_mask_vetoes_objects_at_its_own_resolution(sample, tmp_path):
@@ -168,7 +168,7 @@ def test_a_mask_vetoes_objects_at_its_own_resolution(sample, tmp_path):
     np.testing.assert_array_equal(
         inputs.survey.counts, sample.counted(inputs, mask[pixel_of(sample.galaxies, 4 * NSIDE)])
     )
-    np.testing.assert_allclose(inputs.footprint.weights, hp.ud_grade(mask, NSIDE)[inputs.footprint.geometry.pixels])
+    np.testing.assert_allclose(inputs.footprint.coverage, hp.ud_grade(mask, NSIDE)[inputs.footprint.geometry.pixels])
     with pytest.raises(ds.InputError, match="`randoms` or `mask`"):
         sample.load(galaxies, randoms=None)
     with pytest.raises(ds.InputError, match="Lower `nside`"):

@@ -133,7 +133,7 @@ def test_pixweight_coverage_missing_values_and_depths(small, tmp_path):
     depth[:7] = -1
     path = pixweight(small, tmp_path, GALDEPTH_R=depth)
     footprint = ds.load(path, path, column="LRG", coverage_column="fracarea_12290", depth_magnitudes=True).footprint
-    assert (len(footprint), set(footprint.weights)) == (small.observed.sum() - 7, {0.5})
+    assert (len(footprint), set(footprint.coverage)) == (small.observed.sum() - 7, {0.5})
     flux = 5 / np.sqrt(depth[footprint.geometry.pixels]) * 1e-9
     np.testing.assert_allclose(footprint.templates[:, 2], -2.5 * np.log10(flux), rtol=1e-6)
     with pytest.raises(ds.InputError, match="`coverage_column` names FRACAREA_1"):
@@ -243,7 +243,7 @@ def test_a_fine_partial_map_is_never_expanded(tmp_path, nside):
     tracemalloc.stop()
     assert peak < 12 * 4096**2 / 4
     rows, observed = hp.ring2nest(1024, footprint.geometry.pixels), np.bincount(pixels // children)
-    np.testing.assert_allclose(footprint.weights, observed[rows] / children)
+    np.testing.assert_allclose(footprint.coverage, observed[rows] / children)
     np.testing.assert_allclose(footprint.templates[:, 0], (np.bincount(pixels // children, values) / observed)[rows])
 
 

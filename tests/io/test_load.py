@@ -76,7 +76,7 @@ def test_degrading_sums_counts_and_averages_coverage_and_templates(small, tmp_pa
         return hp.reorder(children.sum(axis=1), n2r=True)[inputs.footprint.geometry.pixels]
 
     np.testing.assert_allclose(inputs.survey.counts, total(small.counts))
-    np.testing.assert_allclose(inputs.footprint.weights, total(coverage) / 4)
+    np.testing.assert_allclose(inputs.footprint.coverage, total(coverage) / 4)
     np.testing.assert_allclose(
         inputs.footprint.templates[:, 0], total(coverage * small.templates["DUST"]) / total(coverage)
     )
@@ -86,14 +86,14 @@ def test_a_finer_byte_mask_becomes_fractional_coverage(small, tmp_path):
     mask = (smooth_sky(np.random.default_rng(2), 32 * NSIDE, lmax=30) > -1).astype(np.uint8)
     hp.write_map(tmp_path / "mask.fits", mask, dtype=np.uint8)
     footprint = small.load(mask=tmp_path / "mask.fits").footprint
-    np.testing.assert_allclose(footprint.weights, hp.ud_grade(mask.astype(float), NSIDE)[footprint.geometry.pixels])
+    np.testing.assert_allclose(footprint.coverage, hp.ud_grade(mask.astype(float), NSIDE)[footprint.geometry.pixels])
 
 
 def test_a_coverage_given_twice_is_applied_once(small, tmp_path):
     coverage = np.full(len(small.counts), 0.5)
     counts = write_healpix(tmp_path / "c.fits", {"COUNTS": small.counts, "FRACAREA": coverage})
     mask = write_healpix(tmp_path / "m.fits", {"T": coverage})
-    assert set(ds.load(counts, small.templates_path, mask=mask).footprint.weights) == {0.5}
+    assert set(ds.load(counts, small.templates_path, mask=mask).footprint.coverage) == {0.5}
 
 
 def test_coarser_templates_are_repeated(small, tmp_path):

@@ -69,7 +69,7 @@ def without_padding(maps: MapSet) -> MapSet:
     if not any(map(NEVER_ZERO.search, names)) or not (padded := _blank_zero_rows(maps.columns)):
         return maps
     note = f"{maps.name}: took {padded:,} pixels that are zero in every column as unobserved."
-    return replace(maps, notes=(*maps.notes, note), is_one_region=True)
+    return replace(maps, notes=(*maps.notes, note), is_one_region=any(map(DEPTH.fullmatch, maps.columns)))
 
 
 def with_depth_units(maps: MapSet, to_magnitudes: bool) -> MapSet:

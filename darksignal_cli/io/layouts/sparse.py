@@ -55,7 +55,7 @@ def _degraded(piece: SparsePiece, children: int, is_mask: bool) -> tuple[Index, 
         if is_mask or key in COVERAGE_COLUMNS:
             degraded[key] = np.bincount(rows, np.nan_to_num(values)) / children
         else:
-            weights = np.isfinite(values) * stated
+            observed = np.isfinite(values) * stated
             with np.errstate(invalid="ignore"):
-                degraded[key] = np.bincount(rows, np.nan_to_num(values) * weights) / np.bincount(rows, weights)
+                degraded[key] = np.bincount(rows, np.nan_to_num(values) * observed) / np.bincount(rows, observed)
     return parents, degraded

@@ -18,7 +18,7 @@ from darksignal_cli.io.regrid import Regrid, check_same_grid, grid_nside, same_p
 SAME_MAP = 1 - 1e-10
 # Beyond these, squares overflow or vanish, and so do the float32 copies that tree learners make.
 USABLE_RANGE = (1e-33, 1e37)
-PIXELS_PER_BLOCK = 1 << 16
+PIXELS_PER_BLOCK = 1 << 13
 
 
 @dataclass
@@ -95,8 +95,10 @@ def _correlation(columns: Sequence[Array]) -> Array:
     means = np.array([np.mean(values / each) for values, each in zip(columns, ranges, strict=True)])
     covariance = np.zeros((len(columns), len(columns)))
     for start in range(0, len(columns[0]), PIXELS_PER_BLOCK):
-        block = np.array([values[start : start + PIXELS_PER_BLOCK] for values in columns]).T / ranges - means
-        covariance += block.T @ block
+        block = np.array([values[start : start + PIXELS_PER_BLOCK] for values in columns])
+        block /= ranges[:, None]
+        block -= means[:, None]
+        covariance += block @ block.T
     return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
 
 
