@@ -112,6 +112,7 @@ def test_text_as_people_save_it(sample, tmp_path, header, row):
         ("RA,DEC\n10:20:30,+60:00:00\n", "10:20:30"),
         ("RA,DEC\n1.2,1.1\n", "in degrees"),
         ("RA,DEC\n", "g.csv"),
+        ("RA,DEC\n,\n", "no rows with a position"),
         ("alpha,delta\n10,60\n", "`position_columns`"),
         ("RA,DEC,ra\n10,60,11\n", "two columns named RA"),
         ("RA,DEC,WEIGHT\n10,60,1.1\n", "`object_weight=WEIGHT`"),

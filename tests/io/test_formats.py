@@ -169,6 +169,12 @@ def test_one_of_several_tables_is_chosen_by_name(cli, tmp_path):
     )
 
 
+def test_hdf5_columns_of_different_lengths_are_no_table(small, tmp_path):
+    path = write_desi_hdf5(tmp_path / "g.h5", {"RA": np.ones(90), "DEC": np.ones(91)})
+    with pytest.raises(ds.InputError, match="DEC: 91; RA: 90"):
+        ds.load(path, small.templates_path)
+
+
 OTHER_FILES = {
     "Feather": lambda path: pyarrow.feather.write_feather(pa.table({"RA": [1.0]}), path),
     "pickle": lambda path: path.write_bytes(pickle.dumps([1])),

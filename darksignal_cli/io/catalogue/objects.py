@@ -102,7 +102,7 @@ class Catalogue:
         """RA and Dec in degrees, with the other columns. A row with no position is left out, or NaN in `every_row`."""
         units = (self.rows.units.get(self.rows.columns[name], "") for name in self.position)
         scales = [DEGREES_IN.get(unit.strip().lower().removesuffix("s"), 1.0) for unit in units]
-        done, could_be_radians = 0, scales == [1, 1]
+        done, placed, could_be_radians = 0, False, scales == [1, 1]
         for chunk in self.rows.chunks([*self.position, *numbers], labels):
             ra, dec = (
                 chunk[name] if scale == 1 else chunk[name] * scale
@@ -115,13 +115,13 @@ class Catalogue:
                     "is not a position in degrees."
                 )
             could_be_radians = could_be_radians and not np.any((np.abs(ra) > 6.284) | (np.abs(dec) > 1.571))
-            done += len(ra)
+            done, placed = done + len(ra), placed or not blank.all()
             chunk |= dict(zip(self.position, (ra, dec), strict=True))
             if blank.any() and not every_row:
                 chunk = {name: values[~blank] for name, values in chunk.items()}
             yield chunk[self.position[0]], chunk[self.position[1]], chunk
-        if done == 0:
-            raise InputError(f"{self.name} has no rows.")
+        if not placed:
+            raise InputError(f"{self.name} has no rows{' with a position' if done else ''}.")
         if could_be_radians:
             raise InputError(f"{self.name}: every RA is below 2π and every Dec below π/2. Give them in degrees.")
 

@@ -155,6 +155,7 @@ def _summed(pixels: Index, values: dict[str, Array]) -> tuple[Index, dict[str, A
     if len(pixels) and np.ptp(pixels) < DENSE_SPAN * len(pixels):
         rows = pixels - pixels.min()
         filled = np.flatnonzero(np.bincount(rows))
-        return filled + pixels.min(), {key: np.bincount(rows, each)[filled] for key, each in values.items()}
+        sums = {key: np.bincount(rows, each)[filled].astype(float) for key, each in values.items()}
+        return filled + pixels.min(), sums
     occupied, rows = np.unique(pixels, return_inverse=True)
     return occupied, {key: np.bincount(rows, each, len(occupied)).astype(float) for key, each in values.items()}

@@ -110,6 +110,9 @@ def chosen(path: Path, tables: Sequence[Any], asked: str | None) -> list[Any]:
 
 
 def only(path: Path, tables: Sequence[Rows]) -> Rows:
+    if len(tables) > 1 and all(each.shapes and _name(each) == _name(tables[0]) for each in tables):
+        lengths = "; ".join(f"{', '.join(each.columns)}: {each.length:,}" for each in tables)
+        raise InputError(f"{path} holds columns of different lengths ({lengths}), so they are not one table.")
     if len(tables) > 1:
         raise InputError(
             f"{path} holds {len(tables)} tables ({', '.join(map(_name, tables))}), and one is expected. "
