@@ -14,9 +14,11 @@ from scipy.special import erf, expit
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.core.survey import Footprint, World
+from darksignal_cli.geometry.bands import band_means, gate_bands
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.mocks.recipe import MockRecipe
 from darksignal_cli.mocks.responses import standardised_templates
+from darksignal_cli.statistics.band_response import band_power
 
 SELECTION_SD = 0.08
 QUAIA_DENSITY, QUAIA_LOWEST_SELECTION = 40, 0.5
@@ -87,6 +89,18 @@ class Case:
         noisy = standard + self.template_noise * rng.standard_normal(standard.shape)
         survey = replace(world.survey, footprint=footprint.with_templates(noisy, footprint.template_names))
         return replace(world, survey=survey)
+
+    def score(self, world: World, corrected: np.ndarray) -> tuple[float, float]:
+        """The variance of (corrected − signal − shot noise), and its power at ℓ < 10, each over the signal's."""
+        error = corrected - world.signal - world.noise
+        return float(error.var() / world.signal.var()), float(self.large_scale_power([error])[0])
+
+    def large_scale_power(self, maps: list[np.ndarray]) -> np.ndarray:
+        """Of each map at ℓ < 10, over the signal's expected power."""
+        footprint, geometry = self.sky.footprint, self.sky.footprint.geometry
+        lowest = gate_bands(geometry)[:1]
+        signal = band_means(geometry, lowest, self.sky.spectrum.at(geometry.mode_scales))[0]
+        return np.diag(band_power(footprint, lowest, maps)[0]) / signal
 
 
 def default_sky(footprint: Footprint, density: float | None = None) -> MockRecipe:

@@ -25,6 +25,9 @@ def explanation_sections(explanation: Explanation) -> list[Section]:
         for axes, curve in zip(panels, explanation.curves, strict=True):
             axes.fill_between(curve.values, curve.low, curve.high, alpha=0.25, linewidth=0)
             axes.plot(curve.values, curve.response)
+            axes.set_xlabel("Template value", fontsize=8)
+        for axes in panels[1:]:
+            axes.sharey(panels[0])
         return figure
 
     return [

@@ -13,8 +13,8 @@ def coefficient_covariance(problem: Problem, estimate: Estimate) -> tuple[Array,
     The bends have their posterior covariance Σ = (JᵀC⁻¹J + Λ)⁻¹. The slopes are b = A (y − J θ), for the
     least-squares operator A. So they answer to θ through −A J, and to signal and noise through A C Aᵀ.
     """
-    smoothed, bends, span, points = estimate.smoothed, estimate.bends, problem.sample.span, problem.sample.points
-    linear, scale = linear_terms(span, problem.weighted, smoothed), problem.weighted.scale
+    smoothed, bends = estimate.smoothed, estimate.bends
+    linear = linear_terms(problem.sample.span, problem.weighted, smoothed)
     count = len(linear.inverse)
     own = [np.full(term.width, 1 / estimate.variances[term]) for term in bends.terms]
     precisions = np.concatenate([bends.precisions, *own])
@@ -24,10 +24,20 @@ def coefficient_covariance(problem: Problem, estimate: Estimate) -> tuple[Array,
         posterior = np.linalg.inv(gram_of(problem.projection.whiten(columns)) + np.diag(precisions))
         response = np.vstack([-linear.fit_columns(columns), np.eye(len(precisions))])
         covariance, freedom = response @ posterior @ response.T, 1 - precisions * np.diag(posterior)
+    covariance[:count, :count] += chance_covariance(problem, estimate)
+    return covariance, np.r_[np.ones(count), freedom]
 
+
+def chance_covariance(problem: Problem, estimate: Estimate) -> Array:
+    """A C Aᵀ: the covariance of the slopes that signal and noise give by chance."""
+    span, points, scale = problem.sample.span, problem.sample.points, problem.weighted.scale
+    linear = linear_terms(span, problem.weighted, estimate.smoothed)
     sums = linear.weighted_columns() / scale[:, None]
     sums -= np.outer(span.coverage / scale, scale @ sums)
     residuals = points.runs((problem.weighted.values - estimate.fitted) * scale)
-    for pyramid, residual, run in zip(points.pyramids, residuals, points.runs(sums), strict=True):
-        covariance[:count, :count] += linear.inverse @ pyramid.whitener(residual).covariance(run) @ linear.inverse
-    return covariance, np.r_[np.ones(count), freedom]
+    runs = zip(points.pyramids, residuals, points.runs(sums), strict=True)
+    return (
+        linear.inverse
+        @ np.sum([pyramid.whitener(own).covariance(run) for pyramid, own, run in runs], axis=0)
+        @ linear.inverse
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import TypeVar
 from weakref import WeakSet
 
@@ -37,10 +36,6 @@ def details_on(geometry: Geometry, templates: Array, numbers: list[int]) -> Arra
 
 def templates_of(footprint: Footprint) -> Templates:
     return kept_on(footprint, "templates", lambda: _templates(footprint))
-
-
-def prepare(footprint: Footprint) -> SimpleNamespace:
-    return SimpleNamespace(features=templates_of(footprint))
 
 
 def extreme_pixels(footprint: Footprint) -> Flags:

@@ -8,7 +8,6 @@ import pytest
 
 from darksignal_cli.core import span as span_module
 from darksignal_cli.core.survey import Footprint, Survey
-from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.sphere import Sphere
 from darksignal_cli.methods.whitened import screening
 from darksignal_cli.methods.whitened import templates as templates_module
@@ -18,12 +17,6 @@ from darksignal_cli.methods.whitened.projection import Projection
 from darksignal_cli.methods.whitened.sample import sample_of
 
 PIXELS = 900
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with one_thread():
-        yield
 
 
 @pytest.fixture
