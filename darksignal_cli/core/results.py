@@ -68,7 +68,7 @@ class Result:
     inputs: InputSummary
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` writes."""
+        """The result as JSON holds it."""
         return {"schema_version": SCHEMA_VERSION, **plain(self)}
 
 

@@ -128,8 +128,8 @@ def correct(
     failed = "; ".join(f"{name and f'in {name}, '}{fit.failure}" for name, fit in fits.items() if fit.failure)
     if failed and not keep_failed:
         raise CorrectorError(
-            f"The fit of {method.label} failed, so it gives no weights: {failed}. The vet command finds the usual causes: "
-            "outliers, extreme template values and a wrong mask. `keep_failed` gives the weights all the same."
+            f"The fit of {method.label} failed, so it gives no weights: {failed}. The vet command finds the usual "
+            "causes: outliers, extreme template values and a wrong mask. `keep_failed` gives them all the same."
         )
     survey, first = survey_of(observation), next(iter(fits.values()))
     correction = joined_corrections(divided, [fit.correction for fit in fits.values()]) if divided else first.correction

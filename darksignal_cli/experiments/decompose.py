@@ -96,7 +96,7 @@ def decompose(
     stored, corrected = (setup.inputs.world, setup.inputs.corrected) if setup.inputs else (None, None)
     if corrected is not None:
         if stored is None or method is not None:
-            raise InputError("--corrected needs the WORLD file that `simulate` wrote, and takes no --method.")
+            raise InputError("`corrected` needs the WORLD file that simulate wrote, and takes no `method`.")
         terms = _terms(_by_block(stored, corrected, bands), bands)
         return Decomposed(*setup.record(), **terms, method="the map given", contamination="stored", mocks=0, sky=None)
 

@@ -22,8 +22,8 @@ def failure(survey: Survey, correction: Correction) -> str | None:
     before, after = span.variance(survey.values), span.variance(correction.corrected)
     allowed = before
     if weights is not None:
-        noise = span.coverage @ (1 / (survey.density * survey.coverage)) if survey.density else before
-        allowed += min(noise, before) * max(span.coverage @ weights - 1, 0)
+        noise = float(span.coverage @ (1 / (survey.density * survey.coverage))) if survey.density else before
+        allowed += min(noise, before) * max(float(span.coverage @ weights) - 1, 0)
     if after > MAX_VARIANCE_RATIO * allowed:
         return f"it raises the map's variance to {after / before:.0%}"
     if weights is None or not (high := weights > HIGH_WEIGHT).any():

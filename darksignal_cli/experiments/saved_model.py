@@ -110,7 +110,7 @@ class SavedModel:
             if not np.all(np.isfinite(list(trial.values()))):
                 raise ValueError("it predicts NaN")
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
-            raise InputError(f"{path} is not a model that `correct --save-model` wrote ({error}).") from error
+            raise InputError(f"{path} is not a model that correct wrote with `save_model` ({error}).") from error
         return saved
 
 

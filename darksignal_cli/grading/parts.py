@@ -57,7 +57,7 @@ def grade_parts(
             parts.append(Part(label, name, region, grade(inputs, *arguments, **own, tests=len(pieces))))
         except InputError as error:
             raise InputError(f"{label}: {error}") from error
-    # Under --blind the mocks for the cost take the default spectrum, and not the data's.
+    # In a blind run the mocks for the cost take the default spectrum, and not the data's.
     seen = {name: replace(each, survey=None) if options.get("blind") else each for name, each in bins.items()}
     costs = {name: normalisation_cost(each, options.get("assume"), seed) for name, each in seen.items()}
     first, whole = parts[0].result, next(iter(bins.values()))

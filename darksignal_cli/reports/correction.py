@@ -11,7 +11,7 @@ from darksignal_cli.reports.methods import methods_paragraph
 from darksignal_cli.reports.model import explanation_sections
 from darksignal_cli.reports.normalisation import cost_table
 from darksignal_cli.reports.outliers import outlier_table
-from darksignal_cli.reports.plots import sky_maps
+from darksignal_cli.reports.plots import sky_caption, sky_maps
 from darksignal_cli.reports.tracer import left_out_sentence, template_sections
 
 TEMPLATES_ON_SCREEN = 12
@@ -25,6 +25,7 @@ def correction_document(result: Corrected, path: str, out: str) -> Document:
         what = f"weights from {number(result.weight_range[0])} to {number(result.weight_range[1])}"
     rows = [(trend.template, number(trend.before), number(trend.after)) for trend in result.trends]
     maps = {"Prediction": result.correction.prediction} if result.weights is None else {"Weights": result.weights}
+    geometry, skies = result.survey.geometry, {"As observed": result.survey.values, "Corrected": result.corrected}
     left = f"{result.method} leaves {result.surviving_variance:.1%} of the map's variance."
     dipole, dropped = [str(result.dipole)] if result.dipole else [], left_out_sentence(result.tracer)
     explained = explanation_sections(result.explanation) if result.explanation else []
@@ -41,7 +42,12 @@ def correction_document(result: Corrected, path: str, out: str) -> Document:
             *(replace(section, detail=True) for section in (*explained, *template_sections(result.tracer))),
             Notes("The dipole", dipole),
             cost_table({"": result.normalisation}),
-            Figure("Sky maps", partial(sky_maps, result.survey.geometry, maps)),
+            Figure("The weights on the sky", partial(sky_maps, geometry, maps), sky_caption(geometry)),
+            Figure(
+                "The sky before and after",
+                partial(sky_maps, geometry, skies, result.outliers.rows, one_scale=True),
+                sky_caption(geometry),
+            ),
             Notes("Warnings", _warnings(result)),
             outlier_table(result.outliers, detail=not result.outliers_left_out),
             Notes("Not tested", [_next_step(result, out)]),

@@ -134,7 +134,7 @@ def _sigmas(survey: Survey, fitted: Array, residual: Array, sample: Array, trust
     sigmas = np.zeros(len(survey))
     if survey.density is not None:
         expected = survey.density * (1 + mean) * exposure
-        clustering = max(variance - shares @ (1 / expected), 1e-8)
+        clustering = max(float(variance - shares @ (1 / expected)), 1e-8)
         far = np.flatnonzero(_is_far(ratio, clustering + 1 / expected))
         sigmas[far] = poisson_lognormal_sigmas(ratio[far] * expected[far], expected[far], np.log1p(clustering))
         return sigmas

@@ -31,7 +31,7 @@ class Fold:
 
     @classmethod
     def into(cls, slots: Index) -> Self:
-        return cls(slots, stream(0, "fold").choice(np.float32([-1, 1]), len(slots)))
+        return cls(slots, stream(0, "fold").choice(np.array([-1, 1], np.float32), len(slots)))
 
     @classmethod
     def of_pixels(cls, geometry: Geometry) -> Self:
