@@ -38,6 +38,7 @@ ELSEWHERE = {
     "mocks": ("mocks", "max"),
     "allow_inconclusive": ("gates", "allow_inconclusive"),
     "json_path": ("outputs", "json"),
+    "out_selection": ("outputs", "out_selection"),
 }
 # The thresholds are in the file itself, and the rest belong to one attempt at a run.
 NOT_KEYS = ("gates", "checkpoints", "fresh", "resume", "verbose")

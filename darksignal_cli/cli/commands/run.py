@@ -46,6 +46,6 @@ def run(
     options |= {name: value for name, value in overrides.items() if value is not None}
     # From its own folder, every path in the file is relative to it: the method's module and program too.
     with contextlib.chdir(file.parent):
-        outputs = (options.get(name) for name in ("json_path", "report", "junit"))
+        outputs = (options.get(name) for name in ("json_path", "report", "junit", "out_selection"))
         check_outputs([Path(path) for path in outputs if path and path != "-"], [file])
         settings.command(**options)
