@@ -31,6 +31,7 @@ OWN_TO_A_COMMAND = ("out", "mocks", "rho", "contamination", "amplitude", "format
 # What the user said of a file or a method is not true of its replacement.
 DESCRIBING = {
     "weights": ("column", "kind", "fitted_on_these_templates"),
+    "tracer": ("tracer_mask", "tracer_column", "tracer_foregrounds", "tracer_filter", "tracer_cross_cl"),
     "method": ("param", "crossfit", "folds", "clip"),
 }
 IN_PLACE_OF_DATA = ("tracer_cross_cl", *(each.name for each in fields(FlatOptions)))

@@ -79,3 +79,19 @@ def test_a_patchy_tail_that_no_trend_shows_gets_no_pass(tmp_path):
     result = audit_of_default_weights(faulty_survey(6, "tail"), tmp_path, advise=False)
     assert result.verdict != "PASS"
     assert "data.bad_tail" in {gate.id for gate in result.gates}
+
+
+def test_a_tracer_is_set_aside_only_where_it_is_merely_noisy(tmp_path):
+    survey = faulty_survey(2, nside=16)
+    tracer = survey.tracer + 2 * np.random.default_rng(0).standard_normal(len(survey.tracer))
+    first = audit_of_default_weights(
+        survey, tmp_path, tracer=ds.load_tracer(tracer, frame="galactic", ordering="ring")
+    ).next_steps[0]
+    assert first.commands == (Command("audit", {"tracer": None}),)
+    assert joint_steps({"N": [first], "S": [NOTHING_HELPS]}) == (f"S: {NOTHING_HELPS}",)
+
+    survey = faulty_survey(2, "signal", nside=16)
+    steps = audit_of_default_weights(
+        survey, tmp_path, tracer=ds.load_tracer(survey.tracer, frame="galactic", ordering="ring")
+    ).next_steps
+    assert [step.commands[0].changes.get("exclude_templates") for step in steps] == [["SOURCES"]]

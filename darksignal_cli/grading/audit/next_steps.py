@@ -1,10 +1,10 @@
 """What to do after an audit: the change that would help, tried first where that is cheap."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.data_tier import ERASED
 from darksignal_cli.grading.audit.real_signal import LEFT_OUT
+from darksignal_cli.grading.audit.scale_cuts import Scales, passing_scales, tracer_is_noisy
 from darksignal_cli.grading.diagnosis.diagnose import Diagnosis, Fitted
 from darksignal_cli.grading.diagnosis.dipole_cost import DipoleCost
 from darksignal_cli.grading.diagnosis.remedy import input_changes, remedy_commands, remedy_sentence
@@ -36,7 +37,6 @@ NOTHING_HELPS = (
     "No mask, region, dropped template or scale cut that DarkSignal can find would help. Look for a template that "
     "traces what is left: the HTML report maps it."
 )
-Scales = dict[str, int]
 
 
 def next_steps(
@@ -77,7 +77,7 @@ class Steps:
         unsettled = {(gate.id, gate.verdict) for gate in result.gates if gate.verdict is not Verdict.PASS}
         if self.auditor.setup.recipe.signal_is_upper_limit:
             yield Advice("Give the signal's spectrum.", Command("audit", {"cl": Needed("SPECTRUM")}))
-        new, cut = list(self._new_weights()), list(self._scale_cut())
+        new, cut = list(self._new_weights()), [*self._without_tracer(), *self._scale_cut()]
         if not self._method_named and unsettled == {(ERASED, Verdict.INCONCLUSIVE)}:
             sentence = "Only erasure is undecided, and the corrector that made the weights can settle it."
             cut.insert(0, Advice(sentence, Command("audit", self._method)))
@@ -103,9 +103,7 @@ class Steps:
         hidden = [name for trial in trials for name in _with_signal(trial) if name not in dropped]
         if hidden and (more := self._droppable([*dropped, *hidden])):
             trials = self._tried(pieces, dropped := more)
-        # The trials lack the templates already left out, and new weights would not mend what those trace.
-        standing = [gate.band for gate in self.result.gates if gate.id == LEFT_OUT and gate.band]
-        cut = _passing_scales(trials, standing) if trials else None
+        cut = passing_scales(trials, self._standing, excuse_noise=True) if trials else None
         if not (faults or dropped) and not self._improves(trials, cut):
             return
 
@@ -142,12 +140,39 @@ class Steps:
     def _improves(self, trials: "Sequence[Audit]", cut: Scales | None) -> bool:
         if self.result.verdict is Verdict.FAIL:
             return cut is not None or all(trial.verdict is not Verdict.FAIL for trial in trials)
-        return not trials or (cut is not None and cut != _passing_scales([self.result]))
+        return not trials or (cut is not None and cut != passing_scales([self.result], excuse_noise=True))
 
     def _scale_cut(self) -> Iterator[Advice]:
-        if cut := _passing_scales([self.result]):
+        cut = passing_scales([self.result])
+        # A tracer is judged over all the gated scales together too, so a cut can change what it decides.
+        if cut and self.result.tracer and self.result.data and (trials := self._again(**cut)):
+            cut = cut if trials[0].verdict is Verdict.PASS else None
+        if cut:
             sentence = f"These weights pass the gates{_within(cut)}. Cut the other scales, if your analysis can."
             yield Advice(sentence, Command("audit", cut))
+
+    def _without_tracer(self) -> Iterator[Advice]:
+        if not tracer_is_noisy(self.result):
+            return
+        cut = passing_scales(self._again(tracer=None) or [self.result], self._standing, excuse_noise=True)
+        if cut is not None:
+            sentence = (
+                f"The tracer finds no erasure, but is too noisy to exclude it. Without it these weights pass"
+                f"{_within(cut)}, which leaves signal in the templates tested only by their slopes."
+            )
+            yield Advice(sentence, Command("audit", {"tracer": None, **self._dropping(self.result.left_out), **cut}))
+
+    def _again(self, **options: Any) -> "list[Audit]":
+        """The audit of these weights with other options, or none where that would be slow or is refused."""
+        if len(self.auditor.setup.footprint) <= MAX_TRIAL_PIXELS:
+            with suppress(InputError):
+                return [self.again(self.auditor.setup.inputs, tests=self.auditor.tests, **options)]
+        return []
+
+    @property
+    def _standing(self) -> list[Band]:
+        """Where a template left out traces contamination. A trial lacks that template, and would not see it."""
+        return [gate.band for gate in self.result.gates if gate.id == LEFT_OUT and gate.band]
 
     def _faint_step(self) -> Iterator[str]:
         for step in self._diagnosis.steps[: not self.auditor.setup.blind]:
@@ -209,22 +234,12 @@ def _with_signal(result: "Audit") -> tuple[str, ...]:
     return (*(result.tracer.holding if result.tracer else ()), *(result.slopes.suspects if result.slopes else ()))
 
 
-def _passing_scales(results: "Sequence[Audit]", barred: Sequence[Band] = ()) -> Scales | None:
-    """The `lmin` and `lmax` of the widest run of scales that pass in every result. None if there is none."""
-    barred = [*barred, *(row.band for each in results for row in each.bands if row.verdict is not Verdict.PASS)]
-    scales = range(results[0].bands[0].band.low, results[0].bands[-1].band.high)
-    is_open = groupby(scales, lambda scale: not any(band.low <= scale < band.high for band in barred))
-    runs = [list(run) for passes, run in is_open if passes]
-    if not (run := max(runs, key=lambda run: run[-1] / run[0], default=None)):
-        return None
-    return ({"lmin": run[0]} if run[0] != scales[0] else {}) | ({"lmax": run[-1]} if run[-1] != scales[-1] else {})
-
-
 def _outcome(trials: "Sequence[Audit]", cut: Scales | None) -> str:
     if not trials:
         return ""
     if cut is not None:
-        return f"Tried here, they pass{_within(cut)}."
+        noisy = ", though the tracer is too noisy to confirm it" * any(map(tracer_is_noisy, trials))
+        return f"Tried here, they pass{_within(cut)}{noisy}."
     verdict = "still FAIL" if any(trial.verdict is Verdict.FAIL for trial in trials) else "are INCONCLUSIVE"
     return f"Tried here, they {verdict}, so more will be needed."
 

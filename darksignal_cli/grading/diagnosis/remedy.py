@@ -50,6 +50,9 @@ def remedy_sentence(changes: Mapping[str, Any], area_lost: float, last: str) -> 
 
 def joint_steps(steps: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
     """One next step for several regions and bins, from the first of each one's own, since they are run together."""
+    if not all(each and _drops_tracer(each[0]) for each in steps.values()):
+        # One part's doubt is not settled by dropping the tracer for the sake of another.
+        steps = {name: [step for step in each if not _drops_tracer(step)] for name, each in steps.items()}
     firsts = {name: each[0] for name, each in steps.items() if each}
     advised = {name: each for name, each in firsts.items() if isinstance(each, Advice) and each.commands}
     owners: dict[str, list[str]] = {}
@@ -77,3 +80,7 @@ def joint_steps(steps: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
         del changes["out"]
         return (Advice(sentence, *remedy_commands(changes)),)
     return (Advice(sentence, Command(last[0].name, changes)),)
+
+
+def _drops_tracer(step: str) -> bool:
+    return isinstance(step, Advice) and any("tracer" in command.changes for command in step.commands)
