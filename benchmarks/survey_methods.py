@@ -1,16 +1,18 @@
-"""The survey recipes beside `whitened`, on mocks of the CatWISE footprint: the table in docs/survey-methods.md.
+"""The survey recipes beside `whitened`, on mocks of the CatWISE footprint: the tables in docs/survey-methods.md.
 
-    python benchmarks/survey_methods.py DATA_FOLDER [METHOD ...]
+    python benchmarks/survey_methods.py DATA_FOLDER [--hard] [METHOD ...]
 
-Each method's figures are stored as it finishes. With no METHOD, the stored table is printed.
+Each method's figures are stored as it finishes. With no METHOD, the stored table is printed. `--hard` takes one mock
+of each hard sky, and also knows the methods of the sys_mapping package, which must be installed to run them.
 """
 
+import argparse
 import json
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from hard_selections import Case, cases
 
 import darksignal_cli as ds
 from darksignal_cli.core.seeds import child_seed
@@ -18,6 +20,7 @@ from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.io.write.atomic import write_text
+from darksignal_cli.mocks.responses import standardised_templates
 from darksignal_cli.statistics.band_response import BandResponse, band_power
 from darksignal_cli.statistics.jackknife import pooled
 
@@ -32,6 +35,19 @@ BUDGETS = {
     "regressis-forest": (3, 0),
     "sysnet": (3, 0),
 }
+HARD_RESULTS, HARD_SEED = RESULTS.with_name("hard_skies.json"), 314159
+HARD_SKIES = (
+    "none",
+    "linear, template noise 0.5σ",
+    "nonlinear, template noise 0.3σ",
+    "nonlinear, template noise 0.5σ",
+    "Quaia G < 20.5",
+    "step in a sum",
+    "wave in a sum",
+    "three-way product",
+)
+# The package's cubic iterative fit, and its joint additive and multiplicative one with a short chain.
+SYS_MAPPING = {"ISD-3": {}, "MCMC-comb": {"n_chains": 1, "nuts_n_warmup": 100, "nuts_n_samples": 100}}
 CASES = {
     "zero": ds.Assumptions(contamination="none"),
     "nonlinear": ds.Assumptions(contamination="nonlinear", amplitude=0.08),
@@ -68,8 +84,37 @@ def grade(inputs: ds.Inputs, name: str) -> dict:
     return row
 
 
-def stored() -> dict:
-    return json.loads(RESULTS.read_text(encoding="utf-8")) if RESULTS.exists() else {}
+def corrected_by(name: str, world: ds.World) -> np.ndarray:
+    if name not in SYS_MAPPING:
+        return ds.Method(name).correct(world, 0).corrected
+    import sys_mapping
+
+    survey = world.survey
+    found = sys_mapping.run_decontamination(
+        name, survey.values, standardised_templates(survey.footprint).T, **SYS_MAPPING[name]
+    )
+    return (1 + survey.values) * np.asarray(found["weights"]) - 1
+
+
+def on_hard_sky(case: Case, name: str) -> dict:
+    world, start = case.world(HARD_SEED, 0), time.process_time()
+    with one_thread():
+        corrected = corrected_by(name, world)
+    seconds = time.process_time() - start
+    return dict(zip(("error", "false_power"), case.score(world, corrected), strict=True)) | {"cpu_seconds": seconds}
+
+
+def hard_table(methods: dict) -> str:
+    lines = [f"| Selection | {' | '.join(f'`{name}`' for name in methods)} |", "| --- " * (1 + len(methods)) + "|"]
+    for sky in HARD_SKIES:
+        cells = (f"{own[sky]['error']:.3f}" if sky in own else "not run" for own in methods.values())
+        lines.append(f"| {sky} | {' | '.join(cells)} |")
+    seconds = (f"{np.median([each['cpu_seconds'] for each in own.values()]):.2g}" for own in methods.values())
+    return "\n".join([*lines, f"| CPU seconds a fit | {' | '.join(seconds)} |"])
+
+
+def stored(path: Path) -> dict:
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 
 def table(rows: dict) -> str:
@@ -90,9 +135,22 @@ def table(rows: dict) -> str:
     return "\n".join(lines)
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder that holds catwise/ and quaia/")
+    parser.add_argument("methods", nargs="*", metavar="METHOD")
+    parser.add_argument("--hard", action="store_true")
+    options = parser.parse_intermixed_args()
+    path = HARD_RESULTS if options.hard else RESULTS
+    for name in options.methods:
+        if options.hard:
+            every = cases(options.data)
+            figures = {sky: on_hard_sky(every[sky], name) for sky in HARD_SKIES}
+        else:
+            figures = grade(ds.load(None, options.data / "catwise/templates.fits"), name)
+        write_text(path, json.dumps(stored(path) | {name: figures}, indent=2, ensure_ascii=False) + "\n")
+    print((hard_table if options.hard else table)(stored(path)))
+
+
 if __name__ == "__main__":
-    survey = ds.load(None, Path(sys.argv[1]) / "catwise/templates.fits")
-    for chosen in sys.argv[2:]:
-        figures = grade(survey, chosen)
-        write_text(RESULTS, json.dumps(stored() | {chosen: figures}, indent=2, ensure_ascii=False) + "\n")
-    print(table(stored()))
+    main()
