@@ -46,8 +46,8 @@ HARD_SKIES = (
     "wave in a sum",
     "three-way product",
 )
-# The package's cubic iterative fit, and its joint additive and multiplicative one with a short chain.
-SYS_MAPPING = {"ISD-3": {}, "MCMC-comb": {"n_chains": 1, "nuts_n_warmup": 100, "nuts_n_samples": 100}}
+# The package's cubic iterative fit, which is its only nonlinear one, and its joint additive and multiplicative fit.
+SYS_MAPPING = ("ISD-3", "MCMC-comb")
 CASES = {
     "zero": ds.Assumptions(contamination="none"),
     "nonlinear": ds.Assumptions(contamination="nonlinear", amplitude=0.08),
@@ -90,9 +90,7 @@ def corrected_by(name: str, world: ds.World) -> np.ndarray:
     import sys_mapping
 
     survey = world.survey
-    found = sys_mapping.run_decontamination(
-        name, survey.values, standardised_templates(survey.footprint).T, **SYS_MAPPING[name]
-    )
+    found = sys_mapping.run_decontamination(name, survey.values, standardised_templates(survey.footprint).T)
     return (1 + survey.values) * np.asarray(found["weights"]) - 1
 
 
