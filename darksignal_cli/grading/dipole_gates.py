@@ -46,7 +46,8 @@ def with_method_dipole(result: AnyGraded, setup: SurveySetup, method: Method, op
     dipole, limits = Dipole(setup.footprint), options.limits
     linear = _symmetric(dipole, dipole.linear_response())
     pool, schedule = options.runner.share((setup.prepared(), method), method.name), list(looks(_most_mocks(options)))
-    error, responses = TOTAL_ERROR / len(schedule), []
+    error = TOTAL_ERROR / len(schedule)
+    responses: list[Array] = []
     for count in schedule:
         responses += pool.map(_response, range(len(responses), count), f"The dipole, to {count} mocks")
         kept = _symmetric(dipole, leave_one_out(responses))

@@ -45,8 +45,9 @@ def predict_keeping(
         return values - templates.project(values)
 
     inverse = inverse_kept(modes, residual)
-    amplitudes = inverse @ modes.coefficients(residual(survey.values))
-    step = before = np.zeros_like(amplitudes)
+    amplitudes: Array = inverse @ modes.coefficients(residual(survey.values))
+    step: Array = np.zeros_like(amplitudes)
+    before = step
     for _ in range(MAX_FITS):
         rest = _without(survey, modes.basis @ amplitudes)
         prediction = predict(rest, rest.footprint)

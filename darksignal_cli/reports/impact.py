@@ -112,12 +112,12 @@ def _next_steps(result: Impact) -> Iterator[str]:
         yield Advice("If you publish the debiased value, grade that.", Command("impact", {"debiased": True}))
     if result.verdict is Verdict.INCONCLUSIVE and any(each.monte_carlo_error > each.selection_error for each in worst):
         yield Advice("More mocks would narrow this.", Command("impact", {"mocks": 4 * result.mocks}))
-    if any(each.selection_error > each.monte_carlo_error for each in worst):
+    if any(each.selection_error > max(each.monte_carlo_error, open_gates[0].limit * each.sigma / 2) for each in worst):
         yield "The selection limits this result. Use a method that misses less, or mask where the selection is extreme."
 
 
 def _band_figure(result: Impact) -> Any:
-    figure, panels = small_panels(["Bias, in σ", "Missed contamination, in σ"], "ℓ")
+    figure, panels = small_panels(["Bias, in σ", "Missed contamination, in σ"], "")
     for pair in dict.fromkeys((band.field_1, band.field_2) for band in result.spectra):
         own = [band for band in result.spectra if (band.field_1, band.field_2) == pair]
         centres, label = (
@@ -126,6 +126,9 @@ def _band_figure(result: Impact) -> Any:
         )
         for axes, values in zip(panels, np.transpose([(b.bias_sigmas, b.missed_sigmas) for b in own]), strict=True):
             axes.semilogx(centres, values, "o-", label=label)
+    for axes in panels:
+        axes.set_xlabel("ℓ")
+        axes.axhline(0, color="0.7", linewidth=0.8)
     panels[0].legend(fontsize="small")
     return figure
 

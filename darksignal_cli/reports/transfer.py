@@ -57,6 +57,8 @@ def transfer_document(result: TransferFunction, path: str) -> Document:
             )
         for axes, label in ((kept, scale), (power, scale), (correlation, f"θ, {unit}")):
             axes.set(xscale="log", xlabel=label)
+        for axes in (power, correlation):
+            axes.axhline(0, color="0.7", linewidth=0.8)
         if several:
             kept.legend(fontsize="small")
         return figure
