@@ -20,7 +20,8 @@ from darksignal_cli.methods.whitened.pyramid import Pyramid
 from darksignal_cli.methods.whitened.smoothing import least_risk_blend
 from darksignal_cli.methods.whitened.templates import Smoothed, Templates
 
-MAX_CELLS = 100_000
+# A map with more pixels than the first figure is replaced by no more cells than the second.
+MAX_PIXELS, MAX_CELLS = 100_000, 60_000
 SINGLE_PIXELS = 40_000
 PROBES = 12
 # A template looks noisy if its white floor is this share of its spread.
@@ -39,7 +40,7 @@ class Points:
     def of(cls, footprint: Footprint) -> Self:
         geometry, precision = footprint.geometry, footprint.precision
         codes, positions, period = geometry.quadtree, geometry.positions, geometry.period
-        if len(codes) <= MAX_CELLS:
+        if len(codes) <= MAX_PIXELS:
             return cls((Pyramid.of(codes, positions, precision, period),), precision)
         cells, depth = np.sort(codes), 0
         while len(cells) > MAX_CELLS:

@@ -110,6 +110,7 @@ def test_a_pixel_far_out_along_a_difference_gets_no_wild_weight(sky, observe):
 
 
 def test_a_large_map_is_fitted_through_a_sample_almost_as_well(noisy, fitted, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_PIXELS", 3000)
     monkeypatch.setattr(sample, "MAX_CELLS", 3000)
     monkeypatch.setattr(sample, "SINGLE_PIXELS", 2000)
     footprint = replace(noisy.survey.footprint, geometry=replace(noisy.survey.geometry))
