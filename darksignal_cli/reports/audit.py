@@ -19,6 +19,7 @@ from darksignal_cli.reports.tracer import tracer_scope, tracer_sections
 TIERS = {1: "weights and templates", 2: "weights, templates and data", 3: "weights, templates, data and corrector"}
 REMAINDERS = {
     "negligible": "The remainder is negligible.",
+    "smoothed": "The remainder follows smoothed versions of these templates.",
     "flexible": "The remainder is a flexible function of these templates.",
     "unclear": "The remainder follows these templates only in part: one may be missing.",
     "unexplained": "The remainder follows none of these templates: a template seems to be missing, or it is noise.",

@@ -33,7 +33,7 @@ FOLLOWS_TEMPLATES = (0.25, 0.45)
 # The templates' own detail gives 0.7 for weights fitted to smoothed CatWISE templates, and below 0.5 if one is missing.
 FOLLOWS_DETAIL = 0.6
 
-RemainderKind = Literal["negligible", "flexible", "unclear", "unexplained"]
+RemainderKind = Literal["negligible", "flexible", "smoothed", "unclear", "unexplained"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,8 @@ def remainder_kind(footprint: Footprint, part: SmoothPart, seed: int) -> tuple[R
         return float(real @ predicted / (np.linalg.norm(real) * np.linalg.norm(predicted) + 1e-300))
 
     if (correlation := agreement(remainder[test], smoothing[test])) > FOLLOWS_DETAIL:
-        return "flexible", correlation
+        # That detail hides whether any template is missing too.
+        return "smoothed", correlation
     survey = Survey(sample, remainder - smoothing, multiplicative=False)
     predicted = Method("gbm", {"trees": 150}).predict(survey.subset(train), sample.subset(test), seed)
     correlation, (low, high) = agreement(survey.values[test], predicted), FOLLOWS_TEMPLATES

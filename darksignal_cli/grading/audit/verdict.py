@@ -31,7 +31,7 @@ from darksignal_cli.grading.diagnosis.view import SkyView
 from darksignal_cli.grading.dipole_gates import with_weights_dipole
 from darksignal_cli.grading.gates import GateResult, Gates
 from darksignal_cli.grading.options import DEFAULT_MOCKS, GradingOptions
-from darksignal_cli.grading.resemblance import Resemblance
+from darksignal_cli.grading.resemblance import POWER, Resemblance
 from darksignal_cli.grading.slopes import SlopeEvidence
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.grading.tracer.evidence import TracerEvidence
@@ -106,7 +106,9 @@ class Auditor:
 
     def second_tier(self, weights: Array, first: WeightEvidence) -> tuple[DataEvidence, list[GateResult], Finding]:
         assert self.null is not None
-        all_supplied = first.remainder in ("negligible", "flexible")
+        # Power that the mocks lack may be contamination that no supplied template traces, and these weights may.
+        untraced = any(gate.id == POWER and gate.side == "max" for gate in self.mismatches)
+        all_supplied = first.remainder in ("negligible", "flexible") and not untraced
         kept = 1 - np.array([row.forced_loss.value for row in first.bands])
         evidence, gates = examine_data(self.null, weights, kept, all_supplied, self.limits, self.tests)
         gates = hide_gates(gates) if self.setup.blind else gates

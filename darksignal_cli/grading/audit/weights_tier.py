@@ -107,7 +107,7 @@ def rate_risk(evidence: WeightEvidence, passed: bool, tolerance: float) -> tuple
     beyond_linear = max(row.basis_loss.value - row.forced_loss.value for row in evidence.bands)
     if passed:
         return "low", "what they can have erased is within the gates"
-    if bound > tolerance and evidence.remainder == "flexible":
+    if bound > tolerance and evidence.remainder in ("flexible", "smoothed"):
         return "high", "they follow the templates more closely than a small, smooth function can, as flexible fits do"
     if bound > tolerance and evidence.remainder == "unclear":
         return "high", "they follow the templates only in part, as a noisy fit does, or one with a template missing"
