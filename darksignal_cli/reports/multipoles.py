@@ -19,7 +19,7 @@ from darksignal_cli.reports.methods import graded_paragraph, methods_paragraph
 from darksignal_cli.reports.plots import small_panels
 
 BINS_ON_SCREEN = 8
-# In σ, on the monopole's last bin. Mocks with other small scales change such a bias by about a third.
+# In σ, on the monopole's last bin. Mocks with other small scales change such a bias by up to a quarter.
 OVERFIT = 0.5
 SCOPE = "the P(k) multipoles of one sample. It says nothing of cross-correlations"
 RADIAL = "Radial is the change from drawing the randoms' redshifts from the data, which is not the weights' doing."
