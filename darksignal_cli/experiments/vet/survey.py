@@ -20,6 +20,7 @@ from darksignal_cli.geometry.base import Flags, Index
 from darksignal_cli.grading.diagnosis.diagnose import Diagnosis
 from darksignal_cli.grading.diagnosis.dipole_cost import DipoleCost
 from darksignal_cli.grading.diagnosis.remedy import input_changes, remedy_commands, remedy_sentence
+from darksignal_cli.grading.diagnosis.steps import LARGE_SCALES
 from darksignal_cli.grading.gates import Gates
 from darksignal_cli.grading.regions import split, undivided
 from darksignal_cli.grading.survey_setup import SurveySetup
@@ -202,6 +203,8 @@ def _findings(parts: Sequence[VettedPart], templates: Sequence[VettedTemplate]) 
     yield from (f"{each.signal_evidence}" for each in templates if each.holds_signal)
     for part in parts:
         lines = list(part.faults)
+        if rival := part.diagnosis.rival_step:
+            lines.append(f"the step may instead be in {rival.where}, so audit with `lmin={LARGE_SCALES}`")
         if part.forced_loss > Gates().max_forced_loss:
             lines.append(f"so many templates that any fit loses {part.forced_loss:.2f} at {part.band.label}")
         if unlike := dict.fromkeys(gate.band.label for gate in part.resemblance.gates if gate.band):

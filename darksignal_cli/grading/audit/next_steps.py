@@ -21,6 +21,7 @@ from darksignal_cli.grading.audit.scale_cuts import Scales, passing_scales, trac
 from darksignal_cli.grading.diagnosis.diagnose import Diagnosis, Fitted
 from darksignal_cli.grading.diagnosis.dipole_cost import DipoleCost
 from darksignal_cli.grading.diagnosis.remedy import input_changes, remedy_commands, remedy_sentence
+from darksignal_cli.grading.diagnosis.steps import LARGE_SCALES
 from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, SurveySetup
 from darksignal_cli.grading.tracer.templates import without_templates
 
@@ -103,7 +104,10 @@ class Steps:
         hidden = [name for trial in trials for name in _with_signal(trial) if name not in dropped]
         if hidden and (more := self._droppable([*dropped, *hidden])):
             trials = self._tried(pieces, dropped := more)
-        cut = passing_scales(trials, self._standing, excuse_noise=True) if trials else None
+        # A faint step can pass for one on another line, and each side alone has too few modes to show the mistake.
+        rival = diagnosis.rival_step
+        doubted = [band for band in self.auditor.bands if rival and band.low < LARGE_SCALES]
+        cut = passing_scales(trials, [*self._standing, *doubted], excuse_noise=True) if trials else None
         if not (faults or dropped) and not self._improves(trials, cut):
             return
 
@@ -116,6 +120,9 @@ class Steps:
         sentences.append(remedy_sentence(changes, diagnosis.area_lost, f"make new weights with {DEFAULT_METHOD}"))
         cost = step and DipoleCost.of(
             setup.footprint, [np.arange(len(setup.footprint))], diagnosis.region_rows, dropped
+        )
+        sentences += (
+            [f"The step may instead be in {rival.where}, so the largest scales stay in doubt."] if rival else []
         )
         sentences += [_outcome(trials, cut), cost.sentence() if cost else ""]
         yield Advice(" ".join(filter(None, sentences)), *remedy_commands(changes | (cut or {})))

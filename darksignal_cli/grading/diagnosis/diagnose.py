@@ -26,6 +26,8 @@ STEP_TEMPLATE = "step"
 MAX_EXTREME_AREA = 0.05
 # Outliers that add less of the map's variance than this, and extreme weights on less of its area, break no gate.
 MINOR_VARIANCE, MINOR_AREA = 0.02, 0.002
+# One line is told from another at 3σ.
+DECISIVE_CHI_SQUARED = 9.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,14 @@ class Diagnosis:
     @property
     def step(self) -> Step | None:
         return next((step for step in self.steps if step.significant), None)
+
+    @property
+    def rival_step(self) -> Step | None:
+        """Another line, where a step would explain the map nearly as well as the significant one."""
+        if self.step is None:
+            return None
+        least = (self.step.size / self.step.error) ** 2 - DECISIVE_CHI_SQUARED
+        return next((step for step in self.steps[1:] if (step.size / step.error) ** 2 > least), None)
 
     @cached_property
     def fitted(self) -> Fitted:
