@@ -1,6 +1,6 @@
 """The multipoles against Triumvirate, and their bias against catalogue mocks that share no code with ours.
 
-python benchmarks/multipoles_brute_force.py DATA_FOLDER SAMPLES_FOLDER estimator | brute MOCKS | compare | speed
+python benchmarks/multipoles_brute_force.py DATA_FOLDER SAMPLES_FOLDER estimator | brute MOCKS | compare
 
 SAMPLES_FOLDER is from multipoles_samples.py. This needs `pip install triumvirate`.
 """
@@ -202,15 +202,7 @@ def compare(data, samples):
             )
 
 
-def speed(_, samples):
-    """One of the two measurements that each brute-force mock of the quasars needs, on the coarsest grid that serves."""
-    sample = Sample(samples / "quasars.fits")
-    randoms, start = sample.randoms(2, np.random.default_rng(0)), time.process_time()
-    triumvirate(sample, sample.positions, 1.0, randoms, 9000.0, 256, np.linspace(0.002, 0.08, 40))
-    print(f"CPU seconds for P0, P2 and P4 of one catalogue: {time.process_time() - start:.0f}")
-
-
 if __name__ == "__main__":
     np.set_printoptions(precision=2, suppress=True, linewidth=200)
     data, samples, job, *rest = sys.argv[1:]
-    {"estimator": estimator, "brute": brute, "compare": compare, "speed": speed}[job](Path(data), Path(samples), *rest)
+    {"estimator": estimator, "brute": brute, "compare": compare}[job](Path(data), Path(samples), *rest)
