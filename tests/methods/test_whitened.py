@@ -113,8 +113,11 @@ def test_a_few_wild_pixels_move_no_weight(sky):
     counts = survey.counts.copy()
     counts[np.argsort(sky.footprint.templates[:, 1])[-3:]] *= 100
     wild = ds.Survey.from_counts(sky.footprint, counts)
-    assert np.std(fit(wild).weights - fit(survey).weights) < 0.002
-    assert np.std(fit(wild, "linear").weights - fit(survey, "linear").weights) > 0.05
+
+    def moved(name):
+        return np.std(ds.Method(name).correct(wild, 0).weights - ds.Method(name).correct(survey, 0).weights)
+
+    assert moved("whitened") < 0.002 and moved("linear") > 0.05
 
 
 @pytest.mark.parametrize("side", [1, -1])
