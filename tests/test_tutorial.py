@@ -27,7 +27,9 @@ def is_like(shown, printed):
 
 
 def test_the_tutorial_gives_the_output_that_it_shows(cli, tmp_path):
-    (tmp_path / "audit.toml").write_text(re.search(r"```toml\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1])
+    (tmp_path / "audit.toml").write_text(
+        re.search(r"```toml\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1]
+    )
     for command, shown in steps("docs/tutorial.md"):
         ran = cli(*shlex.split(command))
         assert ran.status == STATUSES.get(shown[0].split()[0], 0), ran.err

@@ -15,6 +15,14 @@ def healpix_base(nside: int, nested: bool = False) -> Any:
     return ducc0.healpix.Healpix_Base(nside, "NEST" if nested else "RING")
 
 
+def pixel_window(nside: int, ell: Array) -> Array:
+    """2·J₁(x)/x, with x = (ℓ + ½)·θ, for a disc of radius θ and one pixel's area. It needs no downloaded table."""
+    from scipy.special import j1
+
+    phase = (ell + 0.5) / (np.sqrt(3) * nside)
+    return 2 * j1(phase) / phase
+
+
 @dataclass(frozen=True, eq=False)
 class Sphere:
     """Ascending RING pixels at one Nside, in the frame "G", "C" or "E" where that is known."""

@@ -1,7 +1,7 @@
 """A verdict for each band, under the overall one."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.geometry.bands import Band
@@ -27,6 +27,12 @@ def band_verdicts(
     explained = failed if overall is Verdict.FAIL else unsettled or withheld
     if overall is Verdict.PASS or not explained:
         return tuple(BandVerdict(band, overall) for band in bands)
+
+    # A trend is tested on all scales at once. Where some bands' own gates are unsettled, it is theirs to answer for.
+    if suspects := [gate.band for gate in unsettled if gate.band and gate.source == "data"]:
+        trends = [gate for gate in failed if gate.band is None and gate.source == "data"]
+        placed = [replace(gate, band=band) for gate in trends for band in suspects]
+        failed, unsettled = ([*(gate for gate in each if gate not in trends), *placed] for each in (failed, unsettled))
 
     def verdict(band: Band) -> Verdict:
         if overall is Verdict.FAIL and any(_covers(gate, band) for gate in failed):

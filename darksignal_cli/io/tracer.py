@@ -15,7 +15,7 @@ from darksignal_cli.core.survey import Footprint
 from darksignal_cli.core.tracer import AlignedTracer
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.geometry.sphere import Sphere, pixel_window
 from darksignal_cli.io.coverage import coverage_columns, mask_coverage
 from darksignal_cli.io.formats.fits import header_cards, open_fits
 from darksignal_cli.io.frames import Rotation
@@ -26,7 +26,7 @@ from darksignal_cli.io.options import ReadOptions
 from darksignal_cli.io.regrid import Regrid, check_compatible
 from darksignal_cli.io.sources import first_bytes, record_file
 from darksignal_cli.io.spectrum import read_spectrum
-from darksignal_cli.io.tracer_filter import mask_imprint, pixel_window, scales_with_power
+from darksignal_cli.io.tracer_filter import mask_imprint, scales_with_power
 
 USUAL_COLUMNS = ("KAPPA", "TRACER", "DELTA", "COUNTS")
 # A multipole is tested where the filter keeps at least this share of its peak.

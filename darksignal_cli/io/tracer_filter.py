@@ -1,7 +1,7 @@
 """What was done to a tracer before it was saved: its pixels, its filter, and the mark that its mask left."""
 
 import numpy as np
-from scipy.special import fdtr, j1
+from scipy.special import fdtr
 
 from darksignal_cli.geometry.bands import weighted_modes
 from darksignal_cli.geometry.base import Array, Index
@@ -14,12 +14,6 @@ HIGH_PASS_ERROR = 1e-3
 # Nor does any fall by this factor in an octave, which is ℓ^−5.
 LOW_PASS_STEP = 0.03
 IMPRINT_SIGMAS = 5.0
-
-
-def pixel_window(nside: int, ell: Array) -> Array:
-    """2·J₁(x)/x, with x = (ℓ + ½)·θ, for a disc of radius θ and one pixel's area. It needs no downloaded table."""
-    phase = (ell + 0.5) / (np.sqrt(3) * nside)
-    return 2 * j1(phase) / phase
 
 
 def scales_with_power(geometry: Sphere, values: Array) -> tuple[int, int]:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import j1
 
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Geometry
-from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.geometry.sphere import Sphere, pixel_window
 from darksignal_cli.mocks.recipe import MockRecipe
 from darksignal_cli.mocks.spectrum_fit import TURNOVERS, fit_spectrum
 
@@ -104,5 +103,4 @@ def _on_pixels(spectrum: Spectrum, geometry: Geometry) -> Spectrum:
     if spectrum.pixelised or not isinstance(geometry, Sphere):
         return spectrum
     ell = geometry.scales
-    phase = (ell + 0.5) * np.sqrt(geometry.pixel_area / np.pi)
-    return Spectrum(ell, spectrum.at(ell) * (2 * j1(phase) / phase) ** 2, spectrum.origin, pixelised=True)
+    return Spectrum(ell, spectrum.at(ell) * pixel_window(geometry.nside, ell) ** 2, spectrum.origin, pixelised=True)

@@ -22,7 +22,11 @@ INTERVALS = "± is a 95% interval. Powers are relative to the signal's."
 
 def input_notes(result: Result, sky: SkySummary | None = None) -> Notes:
     templates = f"Templates: {', '.join(result.inputs.templates)}."
-    return Notes("Inputs", [*result.inputs.notes, templates, *([sky_sentence(sky)] if sky else [])], detail=True)
+    return Notes(
+        "Inputs",
+        [*result.inputs.notes, templates, *([sky_sentence(sky)] if sky else [])],
+        detail=not result.inputs.simulated,
+    )
 
 
 def grade_it(result: Result, **changes: Any) -> Advice:

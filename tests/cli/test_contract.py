@@ -36,7 +36,9 @@ def test_every_command_runs_on_every_source(cli, small, tmp_path, command, sourc
     if source.endswith("file"):
         assert cli("simulate", "--out", "world.fits", *(small.arguments if source == "sphere file" else ())).status == 0
         arguments = ("world.fits",)
-    ran = cli(command, *arguments, *COMMANDS[command], "--jobs", 1, "--json", "out.json")
+    # A stored world is decomposed as it is, with no mocks.
+    options = () if command == "decompose" and source.endswith("file") else COMMANDS[command]
+    ran = cli(command, *arguments, *options, "--jobs", 1, "--json", "out.json")
     assert ran.status == 0, ran.err + ran.out
     content = json.loads((tmp_path / "out.json").read_text())
     assert content["schema_version"] == 1
@@ -119,7 +121,7 @@ def test_a_stored_world_keeps_its_uneven_noise(tmp_path):
 def test_users_names_stay_text(cli, small, tmp_path):
     odd = tmp_path / "[bold]it's é.fits"
     odd.write_bytes(small.counts_path.read_bytes())
-    ran = cli("correct", odd, "--templates", small.templates_path, "--out", "w [1].fits")
+    ran = cli("correct", odd, "--templates", small.templates_path, "--out", "w [1].fits", "--verbose")
     assert ran.status == 0, ran.err
     assert odd.name in ran.out
     assert fits.getheader("w [1].fits", 1)["DSIN1"] == "data: [bold]it's \\xe9.fits"

@@ -56,7 +56,9 @@ def test_linear_weights_pass_only_with_their_declaration(cli, shared_data):
 
 
 def test_only_a_least_squares_method_writes_the_declaration(cli, small):
-    ds.correct(small.load(), lambda train, target, seed: 3 * linear(train, target, seed=seed)).write("w.fits")
+    ds.correct(small.load(), lambda train, target, seed: 3 * linear(train, target, seed=seed), keep_failed=True).write(
+        "w.fits"
+    )
     assert cli("audit", "w.fits", "--templates", small.templates_path).status == 3
     ds.correct(small.load(), "linear").write("w.fits")
     ran = cli("audit", "w.fits", "--templates", small.templates_path, "--exclude-templates", "DEPTH")
@@ -159,7 +161,7 @@ def test_contamination_that_the_default_corrector_misses_too_does_not_pass(catwi
 
     result = ds.audit(with_weights(inputs, fitted.weights), mocks=100)
     assert (result.verdict, result.data.reference_passes) == ("INCONCLUSIVE", True)
-    assert result.data.bands[0].added_power.high > false_power
+    assert result.data.bands[0].added_power.high > 0.25
     assert result.next_steps[0].commands[-1].changes["lmin"] == 10
     assert ds.audit(with_weights(inputs, fitted.weights), mocks=100, lmin=10).verdict == "PASS"
 

@@ -17,10 +17,9 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.experiments.transfer.bins import Bin
 from darksignal_cli.geometry.bands import MIN_MODES, Band, band_means, gate_bands, log_bands, weighted_modes
 from darksignal_cli.geometry.base import Array, Geometry
-from darksignal_cli.geometry.sphere import Sphere
+from darksignal_cli.geometry.sphere import Sphere, pixel_window
 from darksignal_cli.grading.survey_setup import Source
 from darksignal_cli.io.tracer import Tracer
-from darksignal_cli.io.tracer_filter import pixel_window
 from darksignal_cli.mocks.correlated import CorrelatedFields
 from darksignal_cli.mocks.matched_recipe import Assumptions
 from darksignal_cli.mocks.recipe import SkySummary

@@ -12,6 +12,7 @@ from darksignal_cli.grading.audit.weights_tier import WeightEvidence
 from darksignal_cli.grading.controls.sequential import is_broken
 from darksignal_cli.grading.controls.trials import SPURIOUS
 from darksignal_cli.grading.controls.verdict import Controls
+from darksignal_cli.grading.diagnosis.gates import STEP, TAIL
 from darksignal_cli.grading.gates import GateResult, Gates
 
 MISSING = "part of the weights follows none of these templates, so a template seems to be missing"
@@ -78,7 +79,9 @@ def from_data(evidence: DataEvidence, gates: Sequence[GateResult], weights: Weig
             f"false power above {limits.max_unproved_added_power:g} are excluded.",
         )
     cause = "one sky cannot settle it"
-    if weights.remainder in ("unclear", "unexplained") and not evidence.fits_noise:
+    if any(gate.id in (STEP, TAIL) for gate in pending):
+        cause = "the weighted map has a fault that no template follows smoothly"
+    elif weights.remainder in ("unclear", "unexplained") and not evidence.fits_noise:
         cause = MISSING
     elif not evidence.reference_passes:
         cause = "the default corrector, which is the reference, leaves trends here itself"

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Scales = dict[str, int]
 
 
-def passing_scales(results: "Sequence[Audit]", barred: Sequence[Band] = (), excuse_noise: bool = False) -> Scales | None:
+def passing_scales(
+    results: "Sequence[Audit]", barred: Sequence[Band] = (), excuse_noise: bool = False
+) -> Scales | None:
     """The `lmin` and `lmax` of the widest run of scales that pass in every result. None if there is none.
 
     With `excuse_noise`, a tracer that is only too noisy to decide bars no scale.
@@ -41,7 +43,9 @@ def tracer_is_noisy(result: "Audit") -> bool:
 def _barred(result: "Audit", excused: bool) -> Iterator[Band]:
     """A tracer has bands of its own, which are finer than the audit's."""
     unsettled = [gate for gate in result.gates if gate.verdict is not Verdict.PASS]
-    for band in (row.band for row in result.bands if row.verdict is not Verdict.PASS):
+    # No cut escapes a test of all scales, whichever bands answer for it.
+    everywhere = any(gate.band is None for gate in unsettled)
+    for band in (row.band for row in result.bands if everywhere or row.verdict is not Verdict.PASS):
         own = [g for g in unsettled if g.band is None or (g.band.low < band.high and band.low < g.band.high)]
         if own and all(gate.source == "tracer" for gate in own):
             yield from (gate.band or band for gate in own if not (excused and gate.id == TRACER_ERASED))

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import numpy as np
 
-from darksignal_cli.core.results import NOT_IN_JSON, Estimate, Verdict
+from darksignal_cli.core.results import NOT_IN_JSON, Estimate
 from darksignal_cli.geometry.bands import Band, band_means, merged_bands
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.tracer.erasure import ErasedShare
@@ -50,26 +49,6 @@ class TracerEvidence:
     def holding(self) -> tuple[str, ...]:
         """The templates through which the weights erase signal."""
         return tuple(each.name for each in self.templates if each.holds_signal)
-
-    @property
-    def lmin_to_pass(self) -> int | None:
-        """With `lmax_to_pass`, the cut that leaves the longest run of bands that pass. None where none is needed."""
-        run = self._passing
-        return run[0].low if run and any(band.low < run[0].low for band in self._gated) else None
-
-    @property
-    def lmax_to_pass(self) -> int | None:
-        run = self._passing
-        return run[-1].high - 1 if run and any(band.high > run[-1].high for band in self._gated) else None
-
-    @property
-    def _gated(self) -> list[Band]:
-        return [self.overall.band, *self.untested]
-
-    @property
-    def _passing(self) -> list[Band]:
-        runs = groupby(self.bands, lambda row: row.verdict is Verdict.PASS and not self.untestable)
-        return max(([row.band for row in run] for passes, run in runs if passes), key=len, default=[])
 
 
 def untested_scales(measured: TracerMeasurement, gated: Sequence[Band]) -> tuple[Band, ...]:

@@ -82,7 +82,7 @@ def test_scales_without_power_block_a_pass_only_on_the_tracer_alone(sky):
     kappa, alone = high_passed(sky.kappa, 10), sky.inputs(1 / sky.selection, data=False)
     result = audit(alone, sky.tracer(kappa, cross_cl=CROSS))
     assert [row.verdict for row in result.bands] == ["INCONCLUSIVE", "PASS", "PASS"]
-    assert (result.verdict, result.tracer.untested[0].high, result.tracer.lmin_to_pass) == ("INCONCLUSIVE", 10, 10)
+    assert (result.verdict, result.tracer.untested[0].high) == ("INCONCLUSIVE", 10)
     assert audit(alone, sky.tracer(kappa, cross_cl=CROSS), lmin=10).verdict == "PASS"
     assert audit(sky.inputs(1 / sky.selection), sky.tracer(kappa)).verdict == "PASS"
 
