@@ -52,4 +52,4 @@ def test_the_command_gives_a_verdict(cli, tmp_path):
     (tmp_path / "unseeded.py").write_text("import numpy\ndef fit(a, b, *, seed): return numpy.random.rand(len(b))")
     assert cli("check", "--method", "linear").status == 0
     ran = cli("check", "--method", "unseeded:fit")
-    assert (ran.status, "use `seed`" in ran.out) == (1, True)
+    assert (ran.status, "use the seed given" in ran.out) == (1, True)

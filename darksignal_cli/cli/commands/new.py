@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 
 from typer import Argument
 
-from darksignal_cli.cli.starters import write_starter
-
 
 def new(
     *,
@@ -18,4 +16,6 @@ def new(
     ] = None,
 ) -> None:
     """Write a starter: a corrector package, an audit.toml, a CI job, or an adapter for regressis or SYSNet."""
+    from darksignal_cli.cli.starters import write_starter
+
     print(write_starter(starter, path))
