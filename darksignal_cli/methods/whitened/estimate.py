@@ -22,6 +22,9 @@ OUTLIER_SIGMAS = 7.0
 WILD = 2.0
 # Pixels where the fit falls below this would otherwise outweigh the rest.
 LOWEST_TRUSTED_SELECTION = 0.5
+# How much less say coarse levels get for each nonlinear column. More erases less at ℓ < 10 and leaves more there. Under
+# the selections that the CatWISE counts allow, 1, 4 and 16 erase 0.09, 0.08 and 0.06, and leave 0.15, 0.18 and 0.23.
+CAUTION = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +118,7 @@ class Problem:
         flexibility = 0 if smoothed.blends else sum(t.width for t in estimate.variances) + estimate.general_freedom
         residuals = points.runs((weighted.values - estimate.fitted) * weighted.scale)
         whiteners = [
-            pyramid.whitener(residual, flexibility).after_scaling(scale)
+            pyramid.whitener(residual, CAUTION * flexibility).after_scaling(scale)
             for pyramid, residual, scale in zip(points.pyramids, residuals, points.runs(weighted.scale), strict=True)
         ]
         basis = span.basis
