@@ -32,7 +32,7 @@ def api() -> Iterator[str]:
     yield "# Python names\n\nAll are in `darksignal_cli`."
     for name in sorted(ds.__all__, key=str.lower):
         member = getattr(ds, name)
-        yield f"## {name}\n\n```python\n{signature(name, member)}\n```\n\n{description(member)}"
+        yield f"## {name}\n\n```text\n{signature(name, member)}\n```\n\n{description(member)}"
         for method, function in vars(member).items() if inspect.isclass(member) else ():
             if not method.startswith("_") and isinstance(function, ROUTINES) and function.__doc__:
                 yield f"`{name}.{signature(method, getattr(member, method))}`\n\n{description(function)}"
