@@ -144,7 +144,7 @@ def test_fixed_weights_returned_for_every_mock_do_not_pass(cli, tmp_path):
     assert cli("export", "--out", "job").status == 2
 
 
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", [2, 3])
 def test_a_stored_export_draws_the_same_mocks_again(tmp_path, version):
     job = shutil.copytree(ROOT / f"tests/stored/export-{version}", tmp_path / "job")
     pixels = len(np.load(job / "truth/maps.npz")["pixels"])
