@@ -8,6 +8,8 @@ import numpy as np
 from darksignal_cli.core.span import Span, row_pieces
 from darksignal_cli.geometry.base import Array
 
+SMALLEST_COLUMN = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class LinearTerms:
@@ -31,7 +33,9 @@ class LinearTerms:
             piece = np.vstack([roots[rows], span.basis[rows].T, others[:, rows]])
             piece[1:] *= roots[rows]
             gram += piece @ piece.T
-        sizes = np.sqrt(np.diag(gram)) + 1e-150
+        sizes = np.sqrt(np.diag(gram))
+        # A column that has underflowed gets no slope, which would overflow single precision.
+        sizes[sizes < SMALLEST_COLUMN] = np.inf
         sizes = np.outer(sizes, sizes)
         return cls(span.basis, others, weights, np.linalg.pinv(gram / sizes, 1e-9, hermitian=True) / sizes)
 
