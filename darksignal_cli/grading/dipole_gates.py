@@ -17,7 +17,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.band_verdicts import BandVerdict
 from darksignal_cli.grading.controls.figures import FORCED_LOSS
 from darksignal_cli.grading.controls.sequential import FIRST_LOOK, TOTAL_ERROR, is_broken, looks
-from darksignal_cli.grading.gates import Gate, GateResult
+from darksignal_cli.grading.gates import Gate, GateResult, gate_verdict
 from darksignal_cli.grading.options import GradingOptions
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.method import Method
@@ -109,7 +109,7 @@ def _weight_gates(setup: SurveySetup, weights: Array, options: GradingOptions, d
     forced = 1 - np.linalg.eigvalsh(_symmetric(dipole, response))[0]
 
     def gate(name: str, words: str, estimate: Estimate, limit: float, failed: bool = False) -> GateResult:
-        verdict = Verdict.FAIL if failed else Verdict.PASS if estimate.high <= limit else Verdict.INCONCLUSIVE
+        verdict = gate_verdict(failed, estimate.high <= limit)
         return GateResult(WEIGHTS, words, BAND, estimate, "max", limit, verdict, id=f"dipole.{name}")
 
     if setup.survey is None:

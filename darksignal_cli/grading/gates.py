@@ -140,3 +140,8 @@ class Gate:
             verdict,
             id=self.id,
         )
+
+
+def gate_verdict(broken: bool, holds: bool) -> Verdict:
+    """Evidence that neither breaks a gate nor shows that it holds leaves it undecided."""
+    return Verdict.FAIL if broken else Verdict.PASS if holds else Verdict.INCONCLUSIVE

@@ -12,7 +12,6 @@ from darksignal_cli.errors import InputError
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.io.load.assemble import pixels_needed
 from darksignal_cli.io.load.templates import informative_templates
-from darksignal_cli.methods.method import Method
 
 
 def split(inputs: Inputs) -> dict[str, Inputs]:
@@ -26,10 +25,6 @@ def undivided(inputs: Inputs) -> Inputs:
         return replace(inputs, regions={})
     values = _joined(inputs, [part.survey.values for part in split(inputs).values() if part.survey])
     return replace(inputs, survey=replace(inputs.survey, values=values), world=None, regions={})
-
-
-def correct_each_region(inputs: Inputs, method: Method, seed: int) -> Correction:
-    return joined_corrections(inputs, [method.correct(p.survey, seed) for p in split(inputs).values() if p.survey])
 
 
 def joined_corrections(inputs: Inputs, fits: Sequence[Correction]) -> Correction:

@@ -1,6 +1,7 @@
 """What a comparison proves, and what it excludes, of the signal erased and the false power added in each band."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -42,22 +43,22 @@ class BandTests:
         highest = np.r_[change.slope + self._z * change.error, change.joint_slope + self._z * change.joint_error]
         return bool(highest.min() < OVERFIT_SLOPE)
 
-    @property
+    @cached_property
     def erased(self) -> Array:
         """T·ē: the mean share e of the baselines, each of which keeps linear regression's transfer T."""
         return self.linear_transfer * self.found.shares.mean(axis=0)
 
-    @property
+    @cached_property
     def erased_error(self) -> Array:
         """Chance overlap with the sky, and the spread of the baselines, in quadrature."""
         return np.hypot(self.found.share_scatter, self.linear_transfer * self.found.shares.std(axis=0))
 
-    @property
+    @cached_property
     def erasure_possible(self) -> Array:
         """The upper limit, which is wrong with the chance PASS_ERROR."""
         return self.erased - ndtri(PASS_ERROR) * self.erased_error
 
-    @property
+    @cached_property
     def erasure_proved(self) -> Array:
         """The lower limit, or −∞ where removing real contamination would look the same."""
         if not (self.reference_passes and (self.all_templates_supplied or self.fits_noise)):
@@ -65,7 +66,7 @@ class BandTests:
         # Even exact weights seem to erase the baselines' own errors.
         return self.erased - self.found.spread.mean(axis=0) / self.found.total - self._z * self.erased_error
 
-    @property
+    @cached_property
     def added_power_proved(self) -> Array:
         """Where this rests on the map's distance from the baselines, it takes the erasure to be within its gate."""
         return np.clip(np.maximum(self._change_left(), self._too_far()), 0, self.found.added.mean(axis=0))

@@ -8,7 +8,7 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.band_tests import PASS_ERROR, BandTests
 from darksignal_cli.grading.audit.comparison import TINY, Comparison
 from darksignal_cli.grading.audit.expectations import Expectations
-from darksignal_cli.grading.gates import GateResult, Gates
+from darksignal_cli.grading.gates import GateResult, Gates, gate_verdict
 
 CONTROL = "the data"
 LEFT, OWN_TREND, FLATTENED = "data.trends_left", "data.own_trend", "data.trends_too_flat"
@@ -136,7 +136,7 @@ def _interval(value: float, error: float) -> Estimate:
 
 
 def _p_gate(quantity: str, p_value: float, fail_error: float) -> GateResult:
-    verdict = _verdict(p_value < fail_error, p_value >= PASS_ERROR)
+    verdict = gate_verdict(p_value < fail_error, p_value >= PASS_ERROR)
     limit = fail_error if verdict is Verdict.FAIL else PASS_ERROR
     return GateResult(
         CONTROL, WORDS[quantity], None, Estimate(p_value, p_value, p_value), "min", limit, verdict, id=quantity
@@ -146,10 +146,6 @@ def _p_gate(quantity: str, p_value: float, fail_error: float) -> GateResult:
 def _band_gate(
     quantity: str, band: Band, estimate: Estimate, proved: float, possible: float, fail_limit: float, pass_limit: float
 ) -> GateResult:
-    verdict = _verdict(proved > fail_limit, possible <= pass_limit)
+    verdict = gate_verdict(proved > fail_limit, possible <= pass_limit)
     limit = fail_limit if verdict is Verdict.FAIL else pass_limit
     return GateResult(CONTROL, WORDS[quantity], band, estimate, "max", limit, verdict, id=quantity)
-
-
-def _verdict(broken: bool, holds: bool) -> Verdict:
-    return Verdict.FAIL if broken else Verdict.PASS if holds else Verdict.INCONCLUSIVE
