@@ -1,6 +1,6 @@
 """The survey recipes beside `whitened`, on mocks of the CatWISE footprint: the tables in docs/survey-methods.md.
 
-    python benchmarks/survey_methods.py DATA_FOLDER [--hard] [METHOD ...]
+    python benchmarks/survey_methods.py DATA_FOLDER [--hard | --controls] [METHOD ...]
 
 Each method's figures are stored as it finishes. With no METHOD, the stored table is printed. `--hard` takes one mock
 of each hard sky, and also knows the methods of the sys_mapping package, which must be installed to run them.
@@ -25,15 +25,15 @@ from darksignal_cli.statistics.band_response import BandResponse, band_power
 from darksignal_cli.statistics.jackknife import pooled
 
 RESULTS = Path(__file__).parent / "results/survey_methods.json"
-# Mocks of each of the two cases, and the most mocks for `controls`, which needs 64 fits before its first look.
+# Mocks of each of the two cases, and the most mocks for `controls`.
 BUDGETS = {
     "linear": (8, 400),
     "whitened": (8, 400),
     "elastic-net": (8, 128),
     "iterative": (8, 64),
-    "regressis-network": (8, 0),
-    "regressis-forest": (3, 0),
-    "sysnet": (3, 0),
+    "regressis-network": (8, 32),
+    "regressis-forest": (3, 16),
+    "sysnet": (3, 32),
 }
 HARD_RESULTS, HARD_SEED = RESULTS.with_name("hard_skies.json"), 314159
 HARD_SKIES = (
@@ -75,13 +75,14 @@ def measure(inputs: ds.Inputs, method: ds.Method, assume: ds.Assumptions, mocks:
     }
 
 
-def grade(inputs: ds.Inputs, name: str) -> dict:
-    mocks, most = BUDGETS[name]
-    row = {"mocks": mocks} | {case: measure(inputs, ds.Method(name), assume, mocks) for case, assume in CASES.items()}
-    if most:
-        result = ds.controls(inputs, name, mocks=most)
-        row["controls"] = {"verdict": result.verdict, "mocks": result.mocks, "reason": result.reason}
-    return row
+def measured(inputs: ds.Inputs, name: str) -> dict:
+    mocks = BUDGETS[name][0]
+    return {"mocks": mocks} | {case: measure(inputs, ds.Method(name), assume, mocks) for case, assume in CASES.items()}
+
+
+def graded(inputs: ds.Inputs, name: str) -> dict:
+    result = ds.controls(inputs, name, mocks=BUDGETS[name][1], fail_fast=True)
+    return {"controls": {"verdict": result.verdict, "mocks": result.mocks, "reason": result.reason}}
 
 
 def corrected_by(name: str, world: ds.World) -> np.ndarray:
@@ -123,12 +124,12 @@ def table(rows: dict) -> str:
     ]
     for name in filter(rows.__contains__, BUDGETS):
         row = rows[name]
-        zero, graded = row["zero"], row.get("controls")
+        zero, verdict = row["zero"], row.get("controls")
         cells = [f"`{name}`", str(row["mocks"])]
         cells += [f"{value:.2f} ± {margin:.2f}" for value, margin in zip(zero["transfer"], zero["margin"], strict=True)]
         cells += [f"{row[case]['error']:.3f}" for case in CASES]
         cells.append(f"{np.mean([row[case]['cpu_seconds'] for case in CASES]):.2g}")
-        cells.append(f"{graded['verdict']} at {graded['mocks']} mocks" if graded else "not run")
+        cells.append(f"{verdict['verdict']} at {verdict['mocks']} mocks" if verdict else "not run")
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -138,6 +139,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder that holds catwise/ and quaia/")
     parser.add_argument("methods", nargs="*", metavar="METHOD")
     parser.add_argument("--hard", action="store_true")
+    parser.add_argument("--controls", action="store_true", help="run the controls, in place of the figures")
     options = parser.parse_intermixed_args()
     path = HARD_RESULTS if options.hard else RESULTS
     for name in options.methods:
@@ -145,7 +147,9 @@ def main() -> None:
             every = cases(options.data)
             figures = {sky: on_hard_sky(every[sky], name) for sky in HARD_SKIES}
         else:
-            figures = grade(ds.load(None, options.data / "catwise/templates.fits"), name)
+            inputs = ds.load(None, options.data / "catwise/templates.fits")
+            figures = (graded if options.controls else measured)(inputs, name)
+            figures = stored(path).get(name, {}) | figures
         write_text(path, json.dumps(stored(path) | {name: figures}, indent=2, ensure_ascii=False) + "\n")
     print((hard_table if options.hard else table)(stored(path)))
 

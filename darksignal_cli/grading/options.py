@@ -23,6 +23,8 @@ class GradingOptions:
     runner: Runner
     tests: int
     """The number of runs, this one included, that share the chance of a false FAIL."""
+    fail_fast: bool = False
+    """Run the zero control first, and no other if it breaks a gate."""
 
     @classmethod
     def of(

@@ -156,3 +156,21 @@ def test_cross_fitting_restores_what_memorising_erases():
     in_sample, blocks, pixels = result.schemes
     assert in_sample.transfer.clean.value < pixels.transfer.clean.value < blocks.transfer.clean.value
     assert in_sample.r_squared.value > pixels.r_squared.value > blocks.r_squared.value
+
+
+def test_failing_fast_spares_a_bad_method_the_other_controls():
+    fits = []
+
+    def erases(train, target, *, seed):
+        fits.append(seed)
+        return 0.3 * train.values
+
+    result = ds.controls(SMALL_WORLD, erases, fail_fast=True)
+    assert result.verdict == "FAIL" and len(fits) == 8
+    assert broken(result) <= broken(ds.controls(SMALL_WORLD, erases))
+
+
+@pytest.mark.parametrize("method", ["linear", "none"])
+def test_failing_fast_changes_nothing_for_a_method_that_keeps_the_signal(method):
+    fast, usual = (ds.controls(SMALL_WORLD, method, mocks=64, fail_fast=each) for each in (True, False))
+    assert (fast.verdict, fast.gates, fast.controls) == (usual.verdict, usual.gates, usual.controls)

@@ -1,5 +1,9 @@
 """`darksignal controls`."""
 
+from typing import Annotated
+
+from typer import Option
+
 import darksignal_cli as ds
 from darksignal_cli.cli.method_options import GateOptions, MethodOptions
 from darksignal_cli.cli.multipole_options import MultipoleGateOptions
@@ -19,6 +23,9 @@ def controls(
     sky: SkyOptions,
     flat: FlatOptions,
     volume: MultipoleGateOptions,
+    fail_fast: Annotated[
+        bool, Option("--fail-fast", help="Run the control without contamination first, and no other if it fails.")
+    ] = False,
     blind: Blind = False,
     reporting: VerdictOptions,
     run: RunOptions,
@@ -31,16 +38,8 @@ def controls(
         chosen, samples = method.build(DEFAULT_METHOD), parts.load(read, data)
         source, assume = choose_source(samples.first, sky, flat)
         running.protect(samples.first, sky.cl, gates.gates)
+        options = gates.settings() | {"fail_fast": fail_fast, "blind": blind, "assume": assume}
         if volume.wanted:
-            volume.controls(running, samples, chosen, **gates.settings(), blind=blind, assume=assume)
-        result = samples.grade(
-            ds.controls,
-            source,
-            chosen,
-            **gates.settings(),
-            blind=blind,
-            assume=assume,
-            seed=run.seed,
-            runner=running.runner,
-        )
+            volume.controls(running, samples, chosen, **options)
+        result = samples.grade(ds.controls, source, chosen, **options, seed=run.seed, runner=running.runner)
         running.finish(result.to_dict(), samples.document(result, controls_document))

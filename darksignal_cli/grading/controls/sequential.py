@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.grading.controls.figures import FORCED_LOSS, LEFTOVER, LEFTOVER_TO_FAIL, ControlFigures, grade
@@ -53,32 +54,17 @@ def gather_evidence(plan: ControlsPlan, options: GradingOptions, thorough: bool)
 
     A `thorough` run goes on with the other controls after a gate breaks with spurious templates.
     """
-    pool, mocks, needed = options.runner.share(plan, plan.method.name), options.mocks, _needed_to_pass(plan)
-    with_data, cap_forced_loss = plan.setup.survey is not None, plan.setup.inputs and not options.debiased
-    schedule = list(looks(mocks))
-    error = TOTAL_ERROR / len(schedule)
-    trials: dict[Control, list[Sums]] = {control: [] for control in plan.controls()}
+    mocks, needed = _Mocks(plan, options), _needed_to_pass(plan)
+    if options.fail_fast and (failed := _early_failure(mocks, needed[ZERO])):
+        return failed
     figures: dict[Control, ControlFigures] = {}
     results: dict[Control, list[GateResult]] = {}
-    drawing, gate_count = list(trials), 0
-    for count in schedule:
-        items = [(control, index) for control in drawing for index in range(len(trials[control]), count)]
-        for (control, _), sums in zip(items, pool.map(run_trial, items, f"Controls, to {count} mocks"), strict=True):
-            trials[control].append(sums)
-        graded = {
-            control: grade(control, trials[control], plan.bands, options.limits, with_data) for control in drawing
-        }
+    drawing, gate_count = plan.controls(), 0
+    for count in looks(options.mocks):
+        graded = mocks.graded(drawing, count)
         gate_count = gate_count or sum(len(found) for _, found in graded.values())
-        for control, (measured, found) in graded.items():
-            figures[control] = measured
-            # Any one gate can FAIL the method, so that error is shared among them. A PASS needs them all.
-            decided = [
-                _decide(g, error, error / (gate_count * options.tests))
-                for g in found
-                if cap_forced_loss or g.id != f"{control.id}.{FORCED_LOSS}"
-            ]
-            enough = count >= max(min(needed[control], mocks), FIRST_LOOK)
-            results[control] = [gate if enough else _withhold_pass(gate) for gate in decided]
+        for control, (figures[control], found) in graded.items():
+            results[control] = mocks.decided(found, gate_count, count >= min(needed[control], options.mocks))
         broken = {control for control in drawing if any(map(is_broken, results[control]))}
         if broken - ({SPURIOUS} if thorough else set()):
             break
@@ -88,6 +74,46 @@ def gather_evidence(plan: ControlsPlan, options: GradingOptions, thorough: bool)
             break
     thin = any(each.mocks < needed[control] for control, each in figures.items())
     return Evidence(tuple(figures.values()), tuple(gate for found in results.values() for gate in found), thin)
+
+
+class _Mocks:
+    """The trials of each control, drawn when first needed and kept."""
+
+    def __init__(self, plan: ControlsPlan, options: GradingOptions) -> None:
+        self.plan, self.options = plan, options
+        self._pool = options.runner.share(plan, plan.method.name)
+        self._trials: dict[Control, list[Sums]] = {control: [] for control in plan.controls()}
+
+    def graded(self, controls: list[Control], count: int) -> dict[Control, tuple[ControlFigures, list[Gate]]]:
+        """The figures and gates of the first `count` mocks of each."""
+        plan, trials = self.plan, self._trials
+        items = [(control, index) for control in controls for index in range(len(trials[control]), count)]
+        drawn = self._pool.map(run_trial, items, f"Controls, to {count} mocks")
+        for (control, _), sums in zip(items, drawn, strict=True):
+            trials[control].append(sums)
+        with_data, limits = plan.setup.survey is not None, self.options.limits
+        return {each: grade(each, trials[each][:count], plan.bands, limits, with_data) for each in controls}
+
+    def decided(self, gates: list[Gate], gate_count: int, may_pass: bool) -> list[GateResult]:
+        """Any one of `gate_count` gates can FAIL the method, so that error is shared among them. A PASS needs all."""
+        options, error = self.options, TOTAL_ERROR / len(list(looks(self.options.mocks)))
+        caps_forced_loss = self.plan.setup.inputs and not options.debiased
+        results = (_decide(gate, error, error / (gate_count * options.tests)) for gate in gates)
+        kept = [result for result in results if caps_forced_loss or result.measure != FORCED_LOSS]
+        return kept if may_pass and options.mocks >= FIRST_LOOK else list(map(_withhold_pass, kept))
+
+
+def _early_failure(mocks: _Mocks, most: int) -> Evidence | None:
+    """From the zero control alone, on mocks that a PASS needs anyway.
+
+    No control has more gates than this one, so what breaks here would break in the whole run too.
+    """
+    for count in takewhile(lambda count: count <= most, looks(mocks.options.mocks)):
+        figures, found = mocks.graded([ZERO], count)[ZERO]
+        gates = mocks.decided(found, len(found) * len(mocks.plan.controls()), may_pass=False)
+        if any(map(is_broken, gates)):
+            return Evidence((figures,), tuple(gates), is_thin=True)
+    return None
 
 
 def is_broken(gate: GateResult) -> bool:

@@ -65,14 +65,16 @@ def controls(
     runner: Runner | None = None,
     tests: int = 1,
     thorough: bool = False,
+    fail_fast: bool = False,
 ) -> Controls:
     """Grade a method on up to `mocks` mocks of each control.
 
     `debiased` declares that the analysis corrects its spectra for linear regression's forced loss. `tests` is
     the number of runs, this one included, that share the chance of a false FAIL. A `thorough` run also
-    decides the other controls of a method that fails with spurious templates.
+    decides the other controls of a method that fails with spurious templates. With `fail_fast`, the control without
+    contamination runs first, and no other does if it fails, which spares a slow method most of its fits.
     """
-    options = GradingOptions.of(gates, mocks, lmin, lmax, debiased, runner, tests)
+    options = replace(GradingOptions.of(gates, mocks, lmin, lmax, debiased, runner, tests), fail_fast=fail_fast)
     return grade_method(SurveySetup.of(source, assume, seed, blind), as_method(method), options, thorough)
 
 
