@@ -69,6 +69,7 @@ def export_mocks(
     with new_folder(Path(folder)) as root:
         recorder = _Recorder(root / TASKS, format)
         plan = ControlsPlan.of(setup, Method(recorder), Method("none"), gate_bands(setup.footprint.geometry), paper)
+        plan = plan.with_selections(range(mocks))
         # The adversarial control has no gate, so it is never drawn again after the first look.
         items = [(c, n) for n in range(mocks) for c in plan.controls() if c != ADVERSARIAL or n < FIRST_LOOK]
         drawn = replace(runner or Runner(), jobs=1).share(plan, "export").stream(run_trial, items, "Exporting mocks")
@@ -77,7 +78,7 @@ def export_mocks(
         manifest = {"format": MANIFEST_FORMAT, "seed": seed, "mocks": mocks, "paper": paper, "assume": setup.assumed}
         inputs = setup.inputs and replace(setup.inputs, fitted_response=setup.fitted_response)
         manifest |= {"inputs": save_inputs(root / MAPS, inputs)} if inputs else {"world": setup.source}
-        manifest |= {"recipe": save_recipe(root / RECIPE, setup)} if inputs else {}
+        manifest |= {"recipe": save_recipe(root / RECIPE, setup, plan.selections.values())} if inputs else {}
         write_text(root / MANIFEST, json.dumps(plain(manifest | {"tasks": recorder.tasks})))
     record = setup.record(mocks=mocks, paper=paper, format=format)
     return Export(*record, Path(folder), mocks, len(recorder.tasks), written[-1], setup.recipe.summary())

@@ -1,15 +1,13 @@
 """What an export keeps of its mocks' recipe, so that a later release draws the same mocks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from darksignal_cli.core.spectrum import Spectrum
-from darksignal_cli.core.survey import Survey
 from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.survey_setup import SurveySetup
@@ -20,26 +18,11 @@ from darksignal_cli.mocks.recipe import MockRecipe
 RECIPE_FIELDS = ("noise", "noise_origin", "multiplicative", "poisson", "signal_is_upper_limit")
 
 
-@dataclass(frozen=True, eq=False)
-class StoredReference:
-    """A reference model that was fitted when the mocks were exported."""
-
-    response: Array
-    selections: Array
-
-    def __call__(self, survey: Survey) -> "StoredReference":
-        return self
-
-    def draws(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
-        return islice(cycle(self.selections), count)
-
-
-def save_recipe(path: Path, setup: SurveySetup) -> dict[str, Any]:
-    """Writes the arrays to `path`, and returns the rest."""
+def save_recipe(path: Path, setup: SurveySetup, selections: Iterable[Array]) -> dict[str, Any]:
+    """Writes the arrays, with each batch of `selections`, to `path`, and returns the rest."""
     recipe = setup.recipe
     arrays: dict[str, Any] = {"scales": recipe.spectrum.scales, "power": recipe.spectrum.power}
-    arrays |= {} if setup.fitted_response is None else {"selections": setup.selections}
-    np.savez(path, **arrays)
+    np.savez(path, **arrays, selections=list(selections))
     return {"spectrum": recipe.spectrum.origin} | {name: getattr(recipe, name) for name in RECIPE_FIELDS}
 
 
@@ -48,14 +31,13 @@ def restore_setup(setup: SurveySetup, path: Path, record: dict[str, Any] | None)
     assert setup.inputs is not None
     fitted = setup.inputs.fitted_response
     if record is None:
-        recipe, selections = _format_2_recipe(setup), np.array([fitted])
+        recipe, selections = _format_2_recipe(setup), np.array([[fitted]])
     else:
         with np.load(path, allow_pickle=False) as arrays:
             spectrum = Spectrum(arrays["scales"], arrays["power"], record["spectrum"], pixelised=True)
-            selections = arrays.get("selections")
+            selections = arrays["selections"]
         recipe = MockRecipe.of(setup.footprint, spectrum, *(record[name] for name in RECIPE_FIELDS))
-    setup = replace(setup, stored_recipe=recipe)
-    return setup if fitted is None else replace(setup, reference=StoredReference(fitted, selections))
+    return replace(setup, stored_recipe=recipe, stored_selections=None if fitted is None else selections)
 
 
 def _format_2_recipe(setup: SurveySetup) -> MockRecipe:

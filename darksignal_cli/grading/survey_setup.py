@@ -34,7 +34,7 @@ Source = Inputs | FlatWorld | None
 # Selection functions of real surveys rarely vary by more than this.
 MAX_MILD_SELECTION = 0.1
 DEFAULT_METHOD = "whitened"
-# Enough to fix a mean over the posterior to a fifth of its scatter.
+# A batch is enough to fix a mean over the posterior to a fifth of its scatter.
 SELECTION_DRAWS = 32
 MAIN_PROCESS_ONLY = ("reference_fit", "outliers", "clean_survey", "mode_powers")
 
@@ -48,7 +48,8 @@ class SurveySetup:
     """Withhold the clustering measured from the data."""
     reference: Reference = WhitenedReference
     stored_recipe: MockRecipe | None = None
-    """An export's, whose mocks must be drawn again exactly."""
+    stored_selections: Array | None = None
+    """These two are an export's, whose mocks must be drawn again exactly. The axes are (batch, draw, pixel)."""
 
     @classmethod
     def of(cls, source: Source, assumed: Assumptions | None, seed: int, blind: bool = False) -> "SurveySetup":
@@ -120,12 +121,21 @@ class SurveySetup:
     @cached_property
     def selections(self) -> Array:
         """Responses that the data allow, with axes (draw, pixel). Without data, the one that was given."""
+        return self._draw_selections(0)
+
+    def selection_batch(self, number: int) -> Array:
+        """Batch 0 is `selections`, and each later one holds as many new draws."""
+        return self._draw_selections(number) if number else self.selections
+
+    def _draw_selections(self, batch: int) -> Array:
         if self.survey is None:
             return np.array([self.fitted_response])
+        if self.stored_selections is not None:
+            return self.stored_selections[batch % len(self.stored_selections)]
         with one_thread():
-            draws = self.reference_fit.draws(SELECTION_DRAWS, stream(self.seed, "selections"))
-            # Single precision halves what every worker holds. An export's are used as they were stored.
-            return np.array([draw if self.stored_recipe else draw.astype(np.float32) for draw in draws])
+            draws = self.reference_fit.draws(SELECTION_DRAWS, stream(self.seed, "selections", batch))
+            # Single precision halves what every worker holds.
+            return np.array([draw.astype(np.float32) for draw in draws])
 
     @cached_property
     def outliers(self) -> Outliers | None:

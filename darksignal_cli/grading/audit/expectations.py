@@ -82,7 +82,8 @@ class Expectations:
             responses = setup.reference_fit.draws(count, stream(setup.seed, "responses"))
             baselines = Baselines.of(survey, responses, count, bands[-1].high, threads)
             noise = recipe.noise / footprint.precision * (1 if reference.weights is None else reference.weights)
-            sky = SkyCovariance.of(geometry, signal, recipe.signal_sd**2, noise, _power_beyond_the_mocks(setup))
+            extra = _power_beyond_the_mocks(setup, baselines)
+            sky = SkyCovariance.of(geometry, signal, recipe.signal_sd**2, noise, extra)
             sums = TemplateSums.of(footprint, threads)
             covariance, bins = sums.covariance(sky, threads), len(sums.bins.shares)
             trends = TrendNull.of(sums.bins, covariance[:bins, :bins])
@@ -114,11 +115,16 @@ class Expectations:
         return corrected
 
 
-def _power_beyond_the_mocks(setup: SurveySetup) -> Array:
-    """For each mode, what its band of the corrected data holds beyond the mocks. Chance overlaps grow with it."""
+def _power_beyond_the_mocks(setup: SurveySetup, baselines: Baselines) -> Array:
+    """For each mode, what its band of the corrected data holds beyond the mocks. Chance overlaps grow with it.
+
+    The mean baseline is the best estimate of the clean sky. The reference's own fit leaves faint contamination in,
+    which would widen the very tests that are meant to find it.
+    """
     geometry, powers = setup.footprint.geometry, setup.mode_powers
     bands, extra = gate_bands(geometry), np.zeros(len(geometry.mode_scales))
-    excess = np.maximum(band_means(geometry, bands, powers.data - powers.mocks), 0)
+    data = np.r_[baselines.centre**2, powers.data[len(baselines.centre) :]]
+    excess = np.maximum(band_means(geometry, bands, data - powers.mocks), 0)
     signal = setup.recipe.spectrum.at(geometry.mode_scales) + 1e-300
     for (start, stop), power in zip(band_slices(geometry, bands), excess, strict=True):
         extra[start:stop] = power * signal[start:stop] / signal[start:stop].mean()

@@ -87,6 +87,8 @@ class _Mocks:
     def graded(self, controls: list[Control], count: int) -> dict[Control, tuple[ControlFigures, list[Gate]]]:
         """The figures and gates of the first `count` mocks of each."""
         plan, trials = self.plan, self._trials
+        if FITTED in controls and (later := plan.with_selections(range(len(trials[FITTED]), count))) is not plan:
+            self._pool = self.options.runner.share(later, plan.method.name)
         items = [(control, index) for control in controls for index in range(len(trials[control]), count)]
         drawn = self._pool.map(run_trial, items, f"Controls, to {count} mocks")
         for (control, _), sums in zip(items, drawn, strict=True):

@@ -1,6 +1,6 @@
 """One mock of each control: what is drawn, what is fitted, and the sums that come back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
@@ -11,7 +11,7 @@ from darksignal_cli.core.seeds import child_seed, stream
 from darksignal_cli.core.survey import World
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.survey_setup import SurveySetup
+from darksignal_cli.grading.survey_setup import SELECTION_DRAWS, SurveySetup
 from darksignal_cli.methods.method import Method
 from darksignal_cli.mocks.fields import smooth_maps, with_correlation
 from darksignal_cli.mocks.responses import RESPONSES, linear_response
@@ -54,16 +54,24 @@ class ControlsPlan:
     baseline: Method
     bands: Sequence[Band]
     paper: bool
-    selections: Array | None
-    """The responses of the fitted selection's pairs, in turn, with axes (draw, pixel)."""
+    selections: Mapping[int, Array]
+    """Batches (draw, pixel) of the fitted selection's responses, by number. Each pair has a draw of its own, since
+    pairs that shared one would understate the error of their mean."""
 
     @classmethod
     def of(cls, setup: SurveySetup, method: Method, baseline: Method, bands: Sequence[Band], paper: bool) -> Self:
-        fitted = not paper and setup.fitted_response is not None
-        return cls(setup.prepared(), method, baseline, bands, paper, setup.selections if fitted else None)
+        fitted = setup.fitted_response is not None
+        return cls(setup.prepared(), method, baseline, bands, paper, {0: setup.selections} if fitted else {})
+
+    def with_selections(self, pairs: range) -> Self:
+        """With the batches that these of the fitted selection's pairs need."""
+        numbers = sorted({index // SELECTION_DRAWS for index in pairs})
+        if FITTED not in self.controls() or self.selections.keys() >= set(numbers):
+            return self
+        return replace(self, selections={number: self.setup.selection_batch(number) for number in numbers})
 
     def controls(self) -> list[Control]:
-        selections = [each for each in SELECTIONS if each is not FITTED or self.selections is not None]
+        selections = [each for each in SELECTIONS if each is not FITTED or self.selections]
         return [ZERO, SPURIOUS, *([] if self.paper else selections), STRONG, ADVERSARIAL]
 
 
@@ -105,8 +113,8 @@ def _world(plan: ControlsPlan, control: Control, rng: np.random.Generator) -> Wo
 
 def _selection(plan: ControlsPlan, control: Control, index: int, rng: np.random.Generator) -> Array:
     if control is FITTED:
-        assert plan.selections is not None
-        return plan.selections[index % len(plan.selections)].astype(float)
+        batch = plan.selections[index // SELECTION_DRAWS]
+        return batch[index % len(batch)].astype(float)
     return plan.setup.mild_amplitude * RESPONSES[control.id](plan.setup.footprint, rng)
 
 

@@ -22,8 +22,8 @@ OUTLIER_SIGMAS = 7.0
 WILD = 2.0
 # Pixels where the fit falls below this would otherwise outweigh the rest.
 LOWEST_TRUSTED_SELECTION = 0.5
-# How much less say coarse levels get for each nonlinear column. More erases less at ℓ < 10 and leaves more there. Under
-# the selections that the CatWISE counts allow, 1, 4 and 16 erase 0.09, 0.08 and 0.06, and leave 0.15, 0.18 and 0.23.
+# How much less say coarse levels get in the fit, for each nonlinear column. More erases less at ℓ < 10 and leaves more
+# there. This is a choice between two errors and no belief about the sky, so the posterior does without it.
 CAUTION = 4
 
 
@@ -111,14 +111,13 @@ class Problem:
     variance: float
 
     @classmethod
-    def of(cls, sample: Sample, data: Data, estimate: Estimate) -> Self:
+    def of(cls, sample: Sample, weighted: Weighted, estimate: Estimate, caution: float = CAUTION) -> Self:
         span, smoothed, points = sample.span, estimate.smoothed, sample.points
-        weighted = Weighted.of(data, estimate.fitted)
         # Smoothed templates have little left on fine levels, so the coarse ones must keep their whole say.
         flexibility = 0 if smoothed.blends else sum(t.width for t in estimate.variances) + estimate.general_freedom
         residuals = points.runs((weighted.values - estimate.fitted) * weighted.scale)
         whiteners = [
-            pyramid.whitener(residual, CAUTION * flexibility).after_scaling(scale)
+            pyramid.whitener(residual, caution * flexibility).after_scaling(scale)
             for pyramid, residual, scale in zip(points.pyramids, residuals, points.runs(weighted.scale), strict=True)
         ]
         basis = span.basis

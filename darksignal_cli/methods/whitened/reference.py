@@ -7,7 +7,7 @@ import numpy as np
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.methods.whitened.covariance import chance_covariance
-from darksignal_cli.methods.whitened.estimate import linear_terms
+from darksignal_cli.methods.whitened.estimate import Problem, linear_terms
 from darksignal_cli.methods.whitened.fit import Fit, fit_response
 from darksignal_cli.methods.whitened.linear import LinearTerms
 from darksignal_cli.methods.whitened.plausible import Plausible
@@ -28,7 +28,8 @@ class WhitenedReference:
     def draws(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
         """Plausible bends, plus what noisy templates cannot show, plus the linear fit to what those leave."""
         fit, smoothed = self._fit, self._fit.whole.smoothed
-        plausible = Plausible.draw(fit.problem, fit.estimate, count, rng)
+        problem = Problem.of(fit.problem.sample, fit.problem.weighted, fit.estimate, caution=1)
+        plausible = Plausible.draw(problem, fit.estimate, count, rng)
         unresolved = Unresolved.of(fit) if smoothed.blends else None
         linear = linear_terms(fit.footprint.span, fit.weighted, smoothed, fit.whole.bends.tails)
         chances = _chance_slopes(fit, linear, count, rng)

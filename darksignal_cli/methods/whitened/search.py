@@ -3,7 +3,7 @@
 from collections.abc import Callable, Set
 from dataclasses import replace
 
-from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, refitted
+from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, Weighted, refitted
 from darksignal_cli.methods.whitened.general import averaged, rivals_to, worth_trying
 from darksignal_cli.methods.whitened.rounds import choose_smoothing, choose_terms, hiding_terms, with_index
 from darksignal_cli.methods.whitened.sample import Sample
@@ -46,7 +46,7 @@ def settle(
     """
     suspects = sample.suspects.blends
     for rounds_left in reversed(range(ROUNDS_WITH_A_GENERAL_TERM if estimate.bends.general else MAX_ROUNDS)):
-        problem, previous = Problem.of(sample, observe(estimate), estimate), estimate
+        problem, previous = Problem.of(sample, Weighted.of(observe(estimate), estimate.fitted), estimate), estimate
         if len(estimate.smoothed.direction) not in estimate.smoothed.axes:
             estimate = with_index(problem, estimate)
         estimate, design, scores = choose_terms(problem, estimate, evidence)
