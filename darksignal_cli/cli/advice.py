@@ -6,15 +6,14 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from importlib import import_module
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from darksignal_cli.cli import commands
-from darksignal_cli.cli.groups import flag, with_option_groups
+from darksignal_cli.cli.commands import command_named
+from darksignal_cli.cli.groups import flag
 from darksignal_cli.cli.invocation import Invocation, current
 from darksignal_cli.cli.world_options import FlatOptions
 from darksignal_cli.core.advice import RUN, Advice, Command, Needed, NewFile
@@ -142,9 +141,8 @@ class Adviser:
 
 @cache
 def _parameters(name: str) -> dict[str, Any]:
-    function = name.replace("-", "_")
     app = typer.Typer(add_completion=False)
-    app.command()(with_option_groups(getattr(import_module(f"{commands.__name__}.{function}"), function)))
+    app.command()(command_named(name))
     return {str(each.name): each for each in typer.main.get_command(app).params}
 
 

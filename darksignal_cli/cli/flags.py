@@ -7,10 +7,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
-import typer
+from typer.models import ArgumentInfo
 
+from darksignal_cli.cli.commands import command_named, command_names
 from darksignal_cli.cli.groups import flag
 from darksignal_cli.core.advice import RUN
 
@@ -38,7 +39,5 @@ def _as_flag(match: re.Match[str]) -> str:
 
 @cache
 def _flags() -> set[str]:
-    from darksignal_cli.cli.main import build_app
-
-    application: Any = typer.main.get_command(build_app())
-    return {name for command in application.commands.values() for option in command.params for name in option.opts}
+    hints = (each for name in command_names() for each in command_named(name).__annotations__.items())
+    return {flag(name) for name, hint in hints if not any(isinstance(each, ArgumentInfo) for each in get_args(hint))}

@@ -2,20 +2,18 @@
 
 import errno
 import os
-import pkgutil
 import re
 import sys
 import tempfile
 import traceback
 from collections.abc import Sequence
-from importlib import import_module, metadata
+from importlib import metadata
 from typing import Annotated, Any, NoReturn
 
 import typer
 
-from darksignal_cli.cli import commands
+from darksignal_cli.cli.commands import command_named, command_names
 from darksignal_cli.cli.flags import with_flags
-from darksignal_cli.cli.groups import with_option_groups
 from darksignal_cli.cli.help import CommandsByJob, OptionsByJob
 from darksignal_cli.cli.progress import notify
 from darksignal_cli.cli.session import Finished
@@ -27,7 +25,7 @@ COMMAND_GROUP = "darksignal.commands"
 
 
 def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
-    """Each module under cli/commands holds a function of the same name."""
+    """With only the command that `arguments` name, since building the others would delay it. Or else with all."""
     app = typer.Typer(
         cls=CommandsByJob,
         add_completion=False,
@@ -36,9 +34,9 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
-        app.command(module.name.replace("_", "-"), cls=OptionsByJob)(with_option_groups(command))
+    names = command_names()
+    for name in [name for name in names if name in arguments[:1]] or names:
+        app.command(name, cls=OptionsByJob)(command_named(name))
     # A plugin's commands load only when they are asked for, so a slow or broken one costs the others nothing.
     for entry in metadata.entry_points(group=COMMAND_GROUP):
         if entry.name in arguments[:1]:

@@ -3,6 +3,7 @@
 Compiled code can end a process with any status, 1 included, and nothing inside that process can stop it.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def supervise(command: Callable[[], int], suspect: str) -> NoReturn:
             signal.signal(number, _interrupt_once)
         status = command()
         os.write(status_write, bytes([status]))
+        # The collection at exit would walk every object of every library, only to free what is about to go.
+        gc.freeze()
         sys.exit(status)
 
     for number in STOP_SIGNALS:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import ducc0
 import numpy as np
 
-from darksignal_cli.geometry.base import Array, Index
+from darksignal_cli.geometry.base import Array, Geometry, Index
 
 
 def healpix_base(nside: int, nested: bool = False) -> Any:
@@ -141,6 +141,14 @@ class Sphere:
     @property
     def _zonal(self) -> dict[str, Any]:
         return {"spin": 0, "lmax": 3 * self.nside - 1, "mmax": 0, "geometry": "GL"}
+
+
+def degraded(geometry: Geometry, nside: int) -> tuple[Geometry, Index]:
+    """The cells, no finer than `nside`, that hold these pixels, and the row of each pixel's cell."""
+    if not isinstance(geometry, Sphere) or geometry.nside <= nside:
+        return geometry, np.arange(len(geometry.pixels))
+    pixels, cells = np.unique(healpix_base(nside).vec2pix(geometry.positions), return_inverse=True)
+    return Sphere(nside, pixels, geometry.frame), cells
 
 
 @lru_cache(maxsize=8)

@@ -10,8 +10,7 @@ from darksignal_cli.core.results import Estimate
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array, Flags, Geometry, Index
 from darksignal_cli.geometry.flat import Flat
-from darksignal_cli.geometry.sphere import Sphere, healpix_base
-from darksignal_cli.grading.diagnosis.chance import degraded
+from darksignal_cli.geometry.sphere import Sphere, degraded, healpix_base
 
 PANELS_ACROSS = 4
 MAP_SAMPLES = 700

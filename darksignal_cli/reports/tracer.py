@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from math import isfinite, isnan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from darksignal_cli.core.results import Estimate, Verdict
-from darksignal_cli.grading.audit.verdict import Audit
 from darksignal_cli.grading.slopes import SlopeEvidence
 from darksignal_cli.grading.tracer.erasure import ErasedShare
 from darksignal_cli.grading.tracer.evidence import CrossSpectra, TracerEvidence
@@ -15,10 +14,13 @@ from darksignal_cli.grading.tracer.templates import TemplateSignal, TemplateSign
 from darksignal_cli.reports.document import Figure, Section, Table, number
 from darksignal_cli.reports.plots import small_panels
 
+if TYPE_CHECKING:
+    from darksignal_cli.grading.audit.verdict import Audit
+
 TEMPLATES_SHOWN = 12
 
 
-def tracer_sections(result: Audit) -> list[Section]:
+def tracer_sections(result: "Audit") -> list[Section]:
     sections: list[Section] = []
     if tracer := result.tracer:
         sections += [_erasure_table(tracer, result.limits.max_transfer_deficit), _template_table(tracer.templates)]
@@ -30,7 +32,7 @@ def tracer_sections(result: Audit) -> list[Section]:
     return sections
 
 
-def tracer_scope(result: Audit) -> str | None:
+def tracer_scope(result: "Audit") -> str | None:
     """What a verdict covers, where a tracer changes that."""
     if result.tracer is None:
         return None

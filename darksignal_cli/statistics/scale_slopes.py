@@ -17,7 +17,7 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import scipy
 
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.bands import MIN_MODES, Band, band_slices, merged_bands, weighted_modes
@@ -163,7 +163,7 @@ class ScaleFit:
         system = np.column_stack([self.design[:, :count] * (high - low), self.target - self.design[:, :count] @ low])
         gammas = np.linalg.lstsq(free / norms, system)[0] / norms[:, None]
         system -= free @ gammas
-        shares = np.r_[-lsq_linear(system[:, :-1], system[:, -1], (0, 1), "bvls").x, 1]
+        shares = np.r_[-scipy.optimize.lsq_linear(system[:, :-1], system[:, -1], (0, 1), "bvls").x, 1]
         return float(np.sum((system @ shares) ** 2)), gammas @ shares
 
 

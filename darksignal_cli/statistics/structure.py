@@ -1,7 +1,7 @@
 """What a correction leaves of events and of clustering on a flat grid, as (corrected, true) pairs of sums."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from darksignal_cli.core.survey import World
 from darksignal_cli.geometry.base import Array, Index
@@ -15,7 +15,7 @@ PAIR_SEPARATIONS = (1.0, 8.0)
 def aperture_flux(world: World, corrected: Array, events: Index) -> Array:
     """The flux above the map's mean within `APERTURE_RADIUS` pixels of the events."""
     geometry, span = world.survey.geometry, world.survey.footprint.span
-    distance = KDTree(geometry.positions[events], boxsize=geometry.period).query(geometry.positions)[0]
+    distance = scipy.spatial.KDTree(geometry.positions[events], boxsize=geometry.period).query(geometry.positions)[0]
     inside = distance <= APERTURE_RADIUS
     return np.array([span.centre(each)[inside].sum() for each in (corrected, world.signal)])
 

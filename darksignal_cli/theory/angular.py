@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 
 from darksignal_cli.core.inputs import InputFile
 from darksignal_cli.errors import InputError
@@ -120,7 +120,7 @@ class Theory:
             # FFTLog does not converge on a lensing kernel at ℓ = 1.
             power[0] = power[1]
         wanted = np.arange(1, lmax + 1)
-        return CubicSpline(np.log(ell), power * ell)(np.log(wanted)) / wanted
+        return scipy.interpolate.CubicSpline(np.log(ell), power * ell)(np.log(wanted)) / wanted
 
     def _tracers(self, sample: Galaxies) -> list[Any]:
         """g, and f, whose bias is 2δ_c·(b − p)/(α(k, 0)·D(z))."""

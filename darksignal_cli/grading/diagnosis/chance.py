@@ -7,19 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from darksignal_cli.core.spectrum import Spectrum
-from darksignal_cli.geometry.base import Array, Geometry, Index
-from darksignal_cli.geometry.sphere import Sphere, healpix_base
+from darksignal_cli.geometry.base import Array, Geometry
+from darksignal_cli.geometry.sphere import degraded
 
 # Transforms at this Nside reach ℓ = 128, and take milliseconds however fine the map is.
 COARSE_NSIDE = 64
-
-
-def degraded(geometry: Geometry, nside: int) -> tuple[Geometry, Index]:
-    """The cells, no finer than `nside`, that hold these pixels, and the row of each pixel's cell."""
-    if not isinstance(geometry, Sphere) or geometry.nside <= nside:
-        return geometry, np.arange(len(geometry.pixels))
-    pixels, cells = np.unique(healpix_base(nside).vec2pix(geometry.positions), return_inverse=True)
-    return Sphere(nside, pixels, geometry.frame), cells
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
+import scipy
 from scipy.linalg import lapack
-from scipy.optimize import minimize
 
 from darksignal_cli.geometry.base import Array, Index
 from darksignal_cli.methods.whitened.terms import POLYNOMIALS, Feature, Features
@@ -135,7 +135,9 @@ def fit_polynomial(polynomial: Polynomial, gram: Array, variance: float) -> tupl
 
     bounds = [(-12 / width[0], 4 / width[0]), *((-6 / each, 2 / each) for each in width[1:])]
     options = {"maxfun": 16, "gtol": 0.5}
-    best = minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    best = scipy.optimize.minimize(
+        loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     evidence, means, variances, spread = solved(centre + width * best.x)
     return replace(polynomial, parameters=spread * means, precisions=spread**-2), evidence, 1 - variances
 

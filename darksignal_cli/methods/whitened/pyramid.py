@@ -11,8 +11,8 @@ from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_array, vstack
-from scipy.spatial import KDTree
 
 from darksignal_cli.core.span import row_pieces
 from darksignal_cli.geometry.base import Array, Index
@@ -191,7 +191,7 @@ def _gradient(centres: Array, fill: Array, offsets: Array, parent: Index, period
     The first entry of every row belongs to the cell's own parent.
     """
     count = min(NEIGHBOURS, len(centres) - 1)
-    tree = KDTree(centres, boxsize=period, balanced_tree=False, compact_nodes=False)
+    tree = scipy.spatial.KDTree(centres, boxsize=period, balanced_tree=False, compact_nodes=False)
     near = tree.query(centres, list(range(1, count + 2)))[1]
     near[:, 0] = np.arange(len(centres))
     steps = centres[near[:, 1:]] - centres[:, None]

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Set
 from itertools import combinations, permutations
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csc_array
 
 from darksignal_cli.geometry.base import Array
@@ -91,7 +90,7 @@ def significance(
         sides = np.cumsum(counts)[:-1]
         usable = (np.minimum(sides, len(own) - sides) >= MIN_STEP_PIXELS) & (counts[:-1] > 0)
         # Smoothing the scatter keeps the probes' own noise from moving the peak.
-        scatter = uniform_filter1d(np.mean(below[:, 1:] ** 2, axis=1), BINS // 8)
+        scatter = _running_mean(np.mean(below[:, 1:] ** 2, axis=1), BINS // 8)
         steps = usable * below[:, 0] ** 2 / (np.abs(scatter) + 1e-300)
         found[Term("step", feature, cuts=(int(steps.argmax()) + 1,))] = float(steps.max())
 
@@ -133,6 +132,10 @@ def product_scores(products: list[tuple[Array, ...]], scores: Array) -> Array:
                 row *= other
         totals[start : start + len(batch)] = buffer[: len(batch)] @ scores
     return totals
+
+
+def _running_mean(values: Array, width: int) -> Array:
+    return np.convolve(np.pad(values, (width // 2, (width - 1) // 2), "symmetric"), np.ones(width) / width, "valid")
 
 
 def _z_squared(products: Array) -> Array:

@@ -8,8 +8,8 @@ Jacobian J, the log evidence is −(cost + log det H − Σ log λ) / 2, and a p
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import minimize
 
 from darksignal_cli.core.seeds import stream
 from darksignal_cli.geometry.base import Array, Flags
@@ -184,5 +184,5 @@ def _descend(target: Target, inputs: Array, start: Network, hessian: Array) -> t
         return (value - first[0]) / size**2, gradient / size
 
     options = {"maxfun": STEPS_PER_HESSIAN, "ftol": 0.05 / size**2}
-    found = minimize(scaled, origin, jac=True, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(scaled, origin, jac=True, method="L-BFGS-B", options=options)
     return start.moved(unwhiten @ (size * found.x)), 2 * (first[0] + found.fun * size**2)
