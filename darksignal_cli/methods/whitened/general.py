@@ -1,5 +1,6 @@
 """The general terms as rivals to the chosen ones, and the average of rivals that fit about as well."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -51,7 +52,7 @@ def most_relevant(relevance: Array) -> tuple[int, ...]:
     return tuple(sorted(np.argsort(-relevance)[:MAX_INPUTS].tolist()))
 
 
-def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Rival]:
+def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> Iterator[Rival]:
     """The estimate, and the polynomial and the network in place of its terms, where they have `evidence`.
 
     Tails stay in all three, since no general term follows a few extreme pixels.
@@ -61,6 +62,7 @@ def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Riv
     regression = Regression.of(gram_of(problem.linearised(smoothed, estimate.bends)[0]), list(estimate.variances), 1)
     own = regression.log_evidence(estimate.variances) - regression.log_evidence(tails) - _search_cost(estimate)
     found = [Rival(estimate, own)]
+    yield found[0]
 
     bare = replace(estimate, bends=Bends({term: estimate.bends.terms[term] for term in tails}), variances=tails)
     posterior = regression.posterior(tails)
@@ -70,7 +72,7 @@ def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Riv
     # The polynomial can follow so many shapes that, as the only sign of a bend, it needs twice the evidence.
     bar = evidence if len(tails) < len(estimate.variances) else 2 * evidence
 
-    def add(general: Bends, log_evidence: float, freedom: float) -> None:
+    def add(general: Bends, log_evidence: float, freedom: float) -> Iterator[Rival]:
         if log_evidence > bar:
             left = problem.white - projection.whiten(general.values(smoothed)[:, None])[:, 0]
             mean = np.linalg.cholesky(posterior.covariance) @ (left @ target.free)
@@ -80,18 +82,20 @@ def rivals_to(problem: Problem, estimate: Estimate, evidence: float) -> list[Riv
             found.append(
                 Rival(replace(rival, general_gains=gains, shares=dict.fromkeys(gains, 1.0)), log_evidence - evidence)
             )
+            yield found[-1]
 
     weights = relevance(problem, estimate)
     inputs = most_relevant(weights)
     polynomial = Polynomial.on(smoothed, inputs, problem.variance)
     gram = target.gram(problem.linearised(smoothed, Bends(polynomial=polynomial))[0])
     polynomial, log_evidence, freedom = fit_polynomial(polynomial, gram, problem.variance)
-    add(Bends(polynomial=polynomial.only(np.flatnonzero(freedom > IDLE_COLUMN))), log_evidence, freedom.sum())
+    yield from add(
+        Bends(polynomial=polynomial.only(np.flatnonzero(freedom > IDLE_COLUMN))), log_evidence, freedom.sum()
+    )
     if len(found) > 1 or len(tails) < len(estimate.variances):
         seed = seed_network(target, smoothed, inputs, weights[list(inputs)] ** 2 + 0.01)
         if trained := train(target, smoothed, seed, to_beat=max(rival.log_evidence for rival in found)):
-            add(Bends(network=trained.network), trained.log_evidence, trained.freedom)
-    return found
+            yield from add(Bends(network=trained.network), trained.log_evidence, trained.freedom)
 
 
 def averaged(problem: Problem, best: Estimate, others: list[Estimate]) -> Estimate:

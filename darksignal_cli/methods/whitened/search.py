@@ -4,10 +4,10 @@ from collections.abc import Callable, Set
 from dataclasses import replace
 
 from darksignal_cli.methods.whitened.estimate import Data, Estimate, Problem, Weighted, refitted
-from darksignal_cli.methods.whitened.general import averaged, rivals_to, worth_trying
+from darksignal_cli.methods.whitened.general import Rival, averaged, rivals_to, worth_trying
 from darksignal_cli.methods.whitened.rounds import choose_smoothing, choose_terms, hiding_terms, with_index
 from darksignal_cli.methods.whitened.sample import Sample
-from darksignal_cli.methods.whitened.steepening import CONFIRMED_SIGMAS, SUSPECTED_SIGMAS, steepening
+from darksignal_cli.methods.whitened.steepening import CONFIRMED_SIGMAS, GENTLE_BEND, SUSPECTED_SIGMAS, steepening
 
 MAX_ROUNDS, ROUNDS_WITH_A_GENERAL_TERM = 8, 2
 # Hidden terms are sought in this many first rounds.
@@ -19,20 +19,30 @@ Observe = Callable[[Estimate], Data]
 
 def search(sample: Sample, observe: Observe, start: Estimate, evidence: float) -> tuple[Estimate, Problem]:
     """Settle the terms and the smoothing, let the general terms compete, and check that no template holds signal."""
+
+    def plainly(steeper: Set[int]) -> tuple[Estimate, Problem]:
+        return settle(sample, observe, replace(start, steepening=tuple(sorted(steeper))), evidence)
+
     estimate, problem = settle(sample, observe, start, evidence, untried=set(sample.suspects.blends))
     steeper = steepening(problem, estimate, SUSPECTED_SIGMAS) if estimate.smoothed.blends else set()
     if worth_trying(estimate):
-        estimate, problem = compete(problem, observe, estimate, evidence)
+        rivals = []
+        for rival in rivals_to(problem, estimate, evidence):
+            is_gentle = steeper and rival.estimate.bends.polynomial and rival.log_evidence < GENTLE_BEND
+            if is_gentle and (still := steeper & steepening(problem, rival.estimate, SUSPECTED_SIGMAS)):
+                return plainly(still)
+            rivals.append(rival)
+        estimate, problem = compete(problem, observe, rivals, evidence)
     if steeper and (steeper := steeper & steepening(problem, estimate, CONFIRMED_SIGMAS)):
-        return settle(sample, observe, replace(start, steepening=tuple(sorted(steeper))), evidence)
+        return plainly(steeper)
     return estimate, problem
 
 
-def compete(problem: Problem, observe: Observe, estimate: Estimate, evidence: float) -> tuple[Estimate, Problem]:
+def compete(problem: Problem, observe: Observe, rivals: list[Rival], evidence: float) -> tuple[Estimate, Problem]:
     """Settle the rival with the most evidence, and average it with those that fit about as well."""
-    ranked = sorted(rivals_to(problem, estimate, evidence), key=lambda rival: -rival.log_evidence)
+    ranked = sorted(rivals, key=lambda rival: -rival.log_evidence)
     best, *others = (rival.estimate for rival in ranked)
-    if best is not estimate:
+    if best is not rivals[0].estimate:
         best, problem = settle(problem.sample, observe, refitted(problem, best), evidence)
     return (refitted(problem, averaged(problem, best, others)) if others else best), problem
 

@@ -12,6 +12,8 @@ from darksignal_cli.methods.whitened.estimate import Estimate, Problem
 # On mocks with noisy templates and no signal in them, the steepening stays below 2.5σ. A shape that the chosen
 # terms miss can exceed that, so it must not vanish once the general terms have had their turn.
 SUSPECTED_SIGMAS, CONFIRMED_SIGMAS = 3.0, 2.0
+# A bend with less log evidence than this is too weak to mimic it, so the polynomial's turn is enough.
+GENTLE_BEND = 100.0
 # A weaker slope than this takes too little signal to matter.
 SLOPE_SIGMAS = 5.0
 # The largest scales are the coarsest levels with this many rows for each template. The next level must agree.
