@@ -89,9 +89,12 @@ def weighted_modes(
     a = modes[W·(δ − δ̄)] / √⟨W²⟩, with the mean of W² over the whole sky: the pseudo-a_ℓm of Hivon et al. 2002.
     The axes are (map, mode).
     """
-    stack = np.asarray(maps)
-    centred = stack - (stack @ coverage / coverage.sum())[:, None]
-    return geometry.modes(centred * (coverage / np.sqrt(geometry.sky_fraction * np.mean(coverage**2))), below)
+    stack = np.array(maps, dtype=float, order="C")
+    stack -= (stack @ coverage / coverage.sum())[:, None]
+    stack *= coverage
+    modes = geometry.modes(stack, below)
+    modes /= np.sqrt(geometry.sky_fraction * (coverage @ coverage) / len(coverage))
+    return modes
 
 
 def modes_adjoint(geometry: Geometry, coverage: Array, modes: Array) -> Array:

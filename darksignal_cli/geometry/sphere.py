@@ -1,5 +1,8 @@
 """HEALPix footprints. This is the only module that runs spherical harmonic transforms."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import isqrt
@@ -9,6 +12,21 @@ import ducc0
 import numpy as np
 
 from darksignal_cli.geometry.base import Array, Geometry, Index
+
+# A transform of fewer pixels is over before a second thread could help.
+THREADED_PIXELS = 100_000
+
+_threads = ContextVar("transform threads", default=1)
+
+
+@contextmanager
+def transform_threads(count: int) -> Iterator[None]:
+    """Lets this thread's transforms use `count` cores. They give the same numbers on any."""
+    token = _threads.set(count)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
 
 
 def healpix_base(nside: int, nested: bool = False) -> Any:
@@ -79,7 +97,7 @@ class Sphere:
         alm = rng.standard_normal(2 * len(ell)).view(complex) * np.sqrt(power / 2)[ell]
         alm[: lmax + 1] = np.sqrt(2) * alm[: lmax + 1].real
         rings, slots, _ = self._rings
-        return ducc0.sht.synthesis(alm=alm[None], lmax=lmax, spin=0, **rings)[0, slots]
+        return ducc0.sht.synthesis(alm=alm[None], lmax=lmax, spin=0, nthreads=self._threads, **rings)[0, slots]
 
     def variance(self, power: Array) -> float:
         """σ² = Σ (2ℓ + 1) C_ℓ / 4π."""
@@ -99,8 +117,9 @@ class Sphere:
         rings, slots, length = self._rings
         lmax = self.max_scale if below is None else min(below - 1, self.max_scale)
         padded = np.zeros((len(maps), 1, length))
-        padded[:, 0, slots] = maps
-        alm = ducc0.sht.adjoint_synthesis(map=padded, lmax=lmax, spin=0, **rings)[:, 0]
+        for row, values in zip(padded, maps, strict=True):
+            row[0, slots] = values
+        alm = ducc0.sht.adjoint_synthesis(map=padded, lmax=lmax, spin=0, nthreads=self._threads, **rings)[:, 0]
         order, norm = _real_modes(lmax)
         return np.take(alm.view(float), order, axis=1) * (self.pixel_area * norm)
 
@@ -110,7 +129,9 @@ class Sphere:
         order, norm = _real_modes(lmax)
         alm = np.zeros((len(modes), 1, (lmax + 1) * (lmax + 2)))
         alm[:, 0, order] = modes / norm
-        return ducc0.sht.synthesis(alm=alm.view(complex), lmax=lmax, spin=0, **rings)[:, 0, slots]
+        return ducc0.sht.synthesis(alm=alm.view(complex), lmax=lmax, spin=0, nthreads=self._threads, **rings)[
+            :, 0, slots
+        ]
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
         """∫P_ℓ dμ = (P_{ℓ+1} − P_{ℓ−1})/(2ℓ + 1), over each ring's range of μ = cos θ, divided by that range."""
@@ -121,6 +142,10 @@ class Sphere:
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "sphere", "nside": self.nside, "frame": self.frame}
+
+    @property
+    def _threads(self) -> int:
+        return _threads.get() if len(self.pixels) > THREADED_PIXELS else 1
 
     @cached_property
     def _rings(self) -> tuple[dict[str, Any], Index, int]:
@@ -147,8 +172,9 @@ def degraded(geometry: Geometry, nside: int) -> tuple[Geometry, Index]:
     """The cells, no finer than `nside`, that hold these pixels, and the row of each pixel's cell."""
     if not isinstance(geometry, Sphere) or geometry.nside <= nside:
         return geometry, np.arange(len(geometry.pixels))
-    pixels, cells = np.unique(healpix_base(nside).vec2pix(geometry.positions), return_inverse=True)
-    return Sphere(nside, pixels, geometry.frame), cells
+    owners = healpix_base(nside).vec2pix(geometry.positions)
+    used = np.bincount(owners) > 0
+    return Sphere(nside, np.flatnonzero(used), geometry.frame), np.cumsum(used)[owners] - 1
 
 
 @lru_cache(maxsize=8)

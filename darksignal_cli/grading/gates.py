@@ -14,6 +14,9 @@ from darksignal_cli.geometry.bands import Band
 from darksignal_cli.statistics.jackknife import Jackknife
 
 CONFIG_OPTIONS = ("lmin", "lmax", "debiased", "allow_inconclusive")
+# The one-sided chances that a test on one sky wrongly gives a PASS, and a FAIL. Any one test can FAIL a map, so the
+# second is shared among its bands, regions and bins.
+PASS_ERROR = FAIL_ERROR = 0.01
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy
 
-from darksignal_cli.core.survey import Survey
+from darksignal_cli.core.survey import Footprint, Survey
 from darksignal_cli.geometry.bands import MIN_MODES, Band, band_slices, merged_bands, weighted_modes
 from darksignal_cli.geometry.base import Array, Geometry, Index
 from darksignal_cli.statistics.tracer_cross import inverse_gram, joint_slopes, smooth_power
@@ -38,6 +39,8 @@ NOISE_MARGIN, SLOPE_MARGIN = 1.5, 2.0
 REACHES = 3
 # A curve's mean derivative is a difference over this step, on about this many pixels.
 STEP, SAMPLED_PIXELS = 0.05, 2000
+
+_modes_by_footprint: WeakKeyDictionary[Footprint, Array] = WeakKeyDictionary()
 
 
 def octave_bands(geometry: Geometry, templates: int) -> tuple[Band, ...]:
@@ -68,15 +71,11 @@ class NormalEquations:
     def of(cls, survey: Survey, bands: Sequence[Band], signal: Array) -> Self:
         """`signal` is S at each mode."""
         geometry, weight, count = survey.geometry, survey.footprint.precision, survey.templates.shape[1]
-        standard = (survey.templates - survey.templates.mean(axis=0)) / (survey.templates.std(axis=0) + 1e-300)
-        data, linear = (
-            weighted_modes(geometry, weight, [survey.values])[0],
-            weighted_modes(geometry, weight, standard.T),
-        )
+        data, linear = weighted_modes(geometry, weight, [survey.values])[0], _template_modes(survey.footprint)
         precision = _precision(geometry, bands, data, linear, np.ones_like(data))
         followed = np.abs(_fit(data, linear, precision)) * np.sqrt(linear**2 @ precision)
         tested = np.argsort(-followed, kind="stable")[:TESTED_TEMPLATES]
-        curves, mean_derivative = _curves(standard[:, tested[:CURVED_TEMPLATES]])
+        curves, mean_derivative = _curves(_standardised(survey.templates[:, tested[:CURVED_TEMPLATES]]))
         used, below = slice(band_slices(geometry, bands)[-1, 1]), bands[-1].high
         steady = np.vstack([linear[:, used], *(weighted_modes(geometry, weight, [curve], below) for curve in curves)])
         derivative = np.eye(count, len(steady))[tested]
@@ -165,6 +164,20 @@ class ScaleFit:
         system -= free @ gammas
         shares = np.r_[-scipy.optimize.lsq_linear(system[:, :-1], system[:, -1], (0, 1), "bvls").x, 1]
         return float(np.sum((system @ shares) ** 2)), gammas @ shares
+
+
+def _template_modes(footprint: Footprint) -> Array:
+    """With axes (template, mode). They are kept, in single precision, for the other samples on this footprint."""
+    if footprint not in _modes_by_footprint:
+        geometry, weight = footprint.geometry, footprint.precision
+        modes = [weighted_modes(geometry, weight, [_standardised(column)])[0] for column in footprint.templates.T]
+        _modes_by_footprint[footprint] = np.array(modes, np.float32)
+    return _modes_by_footprint[footprint].astype(float)
+
+
+def _standardised(columns: Array) -> Array:
+    centred = columns - columns.mean(axis=0)
+    return centred / (centred.std(axis=0) + 1e-300)
 
 
 def _curves(standard: Array) -> tuple[Iterator[Array], Array]:

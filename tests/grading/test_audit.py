@@ -10,8 +10,8 @@ from support import NSIDE, smooth_sky, write_healpix
 import darksignal_cli as ds
 from darksignal_cli.core.inputs import WeightMap
 from darksignal_cli.geometry.bands import band_means, gate_bands
+from darksignal_cli.grading.audit.auditor import Auditor
 from darksignal_cli.grading.audit.expectations import Expectations
-from darksignal_cli.grading.audit.verdict import Auditor
 from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.linear import linear
 from darksignal_cli.mocks.responses import nonlinear_response

@@ -33,7 +33,7 @@ def drawn(request, small):
     world = ds.simulate(ds.Inputs(footprint), assume=ds.Assumptions(density=100)).world
     setup = SurveySetup.of(ds.Inputs(footprint, world.survey), None, 0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(expectations, "_power_beyond_the_mocks", lambda setup: 0)
+        patch.setattr(expectations, "_power_beyond_the_mocks", lambda setup, _baselines: 0)
         if request.param == "folded sphere":
             patch.setattr(sky_covariance, "PIXEL_COLUMNS", 2**12)
             patch.setattr(sky_covariance, "COLUMNS_PER_SCALE", 64)

@@ -5,8 +5,11 @@ import pytest
 from support import smooth_sky
 
 import darksignal_cli as ds
+from darksignal_cli.geometry.bands import gate_bands
 from darksignal_cli.grading.controls.sequential import TOTAL_ERROR, looks
+from darksignal_cli.grading.controls.trials import ControlsPlan
 from darksignal_cli.grading.gates import Gate
+from darksignal_cli.grading.survey_setup import SurveySetup
 from darksignal_cli.methods.linear import linear
 from darksignal_cli.methods.trees import gbm
 from darksignal_cli.statistics.jackknife import Jackknife, leave_one_out
@@ -174,3 +177,12 @@ def test_failing_fast_spares_a_bad_method_the_other_controls():
 def test_failing_fast_changes_nothing_for_a_method_that_keeps_the_signal(method):
     fast, usual = (ds.controls(SMALL_WORLD, method, mocks=64, fail_fast=each) for each in (True, False))
     assert (fast.verdict, fast.gates, fast.controls) == (usual.verdict, usual.gates, usual.controls)
+
+
+def test_each_pair_of_the_fitted_selection_has_a_draw_of_its_own(curved):
+    method = ds.Method("linear")
+    plan = ControlsPlan.of(
+        SurveySetup.of(curved, None, 0), method, method, gate_bands(curved.footprint.geometry), False
+    )
+    draws = np.concatenate(list(plan.with_selections(range(96)).selections.values()))
+    assert len(np.unique(draws, axis=0)) == 96

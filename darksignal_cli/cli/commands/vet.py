@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import darksignal_cli as ds
 from darksignal_cli.cli.parts import PartOptions
 from darksignal_cli.cli.read_options import InputOptions
-from darksignal_cli.cli.session import Blind, Json, Report, RunOptions, Verbose, session
+from darksignal_cli.cli.session import Blind, Jobs, Json, Report, RunOptions, Verbose, session
 from darksignal_cli.cli.tracer_options import TracerOptions
 from darksignal_cli.cli.world_options import SkyOptions, choose_source
 
@@ -26,6 +27,7 @@ def vet(
     report: Report = None,
     json_path: Json = None,
     verbose: Verbose = False,
+    jobs: Jobs = None,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same numbers.")] = 0,
 ) -> None:
     """Check that a map and its templates are fit to use, and say what to mask, divide or leave out."""
@@ -41,7 +43,7 @@ def vet(
         assert samples.first is not None
         running.protect(tracer.recorded_in(samples.first) if tracer else samples.first, sky.cl)
         assume = choose_source(samples.first, sky)[1]
-        result = vet_survey(samples.bins, tracer=tracer, blind=blind, assume=assume, seed=seed)
+        result = vet_survey(samples.bins, tracer=tracer, blind=blind, assume=assume, seed=seed, runner=ds.Runner(jobs))
         if out_mask:
             result.write_mask(out_mask)
             result = result.with_mask_at(out_mask)

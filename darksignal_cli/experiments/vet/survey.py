@@ -12,11 +12,12 @@ from darksignal_cli.core.advice import Advice
 from darksignal_cli.core.inputs import Inputs
 from darksignal_cli.core.results import NOT_IN_JSON, Result
 from darksignal_cli.errors import InputError
-from darksignal_cli.execution.runner import one_thread
+from darksignal_cli.execution.runner import Runner, one_thread
 from darksignal_cli.experiments.vet.layout import Layout
 from darksignal_cli.experiments.vet.part import VettedPart, vet_part
 from darksignal_cli.experiments.vet.templates import SignalTest, VettedTemplate
 from darksignal_cli.geometry.base import Flags, Index
+from darksignal_cli.geometry.sphere import transform_threads
 from darksignal_cli.grading.diagnosis.diagnose import Diagnosis
 from darksignal_cli.grading.diagnosis.dipole_cost import DipoleCost
 from darksignal_cli.grading.diagnosis.remedy import input_changes, remedy_commands, remedy_sentence
@@ -90,14 +91,15 @@ def vet(
     blind: bool = False,
     assume: Assumptions | None = None,
     seed: int = 0,
+    runner: Runner | None = None,
 ) -> Vetted:
-    """Examine the result of `load` or `load_bins`, before any weights are made."""
+    """Examine the result of `load` or `load_bins`, before any weights are made, on the `runner`'s cores."""
     bins = samples if isinstance(samples, Mapping) else {"": samples}
     if not bins or not all(isinstance(each, Inputs) and each.survey is not None for each in bins.values()):
         raise InputError("There is no map to vet. Load the data with their templates.")
     pieces = {name: split(inputs) for name, inputs in bins.items()}
     count, parts, regions, not_tested = sum(map(len, pieces.values())), [], [], []
-    with one_thread():
+    with one_thread(), transform_threads((runner or Runner()).processes):
         for name, inputs in bins.items():
             signals = template_signals(inputs, tracer) if tracer else None
             not_tested += [_named(name, f"{signals.untestable}.")] if signals and signals.untestable else []

@@ -11,10 +11,9 @@ from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.comparison import TINY, Comparison
 from darksignal_cli.grading.audit.expectations import Expectations
 from darksignal_cli.grading.audit.trends import Gamma
-from darksignal_cli.grading.gates import Gates
+from darksignal_cli.grading.gates import PASS_ERROR, Gates
 
-# One-sided chances of error. Added power is bounded by 64 draws, which fix a 95% point and no rarer one.
-PASS_ERROR = 0.01
+# Added power is bounded by 64 draws, which fix a 95% point and no rarer one.
 ADDED_POWER_ERROR = 0.05
 # Where weights differ from the baseline, exact ones remove what the data hold, and leave none of the change in the
 # map. A fit to noise removes more than the data hold, and weights that are simply wrong leave most of it. The slopes

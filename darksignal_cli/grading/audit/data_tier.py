@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from darksignal_cli.core.results import Estimate, Verdict
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.audit.band_tests import PASS_ERROR, BandTests
+from darksignal_cli.grading.audit.band_tests import BandTests
 from darksignal_cli.grading.audit.comparison import TINY, Comparison
 from darksignal_cli.grading.audit.expectations import Expectations
-from darksignal_cli.grading.gates import GateResult, Gates, gate_verdict
+from darksignal_cli.grading.gates import FAIL_ERROR, PASS_ERROR, GateResult, Gates, gate_verdict
 
 CONTROL = "the data"
 LEFT, OWN_TREND, FLATTENED = "data.trends_left", "data.own_trend", "data.trends_too_flat"
@@ -20,9 +20,6 @@ WORDS = {
     ERASED: "the signal lost beyond linear regression",
     ADDED: "the false power added beyond linear regression",
 }
-# The chance that a test wrongly gives a FAIL. It is shared among the three trend tests, or among the bands, and
-# then among regions and bins.
-FAIL_ERROR = 0.01
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from darksignal_cli.core.results import Verdict
-from darksignal_cli.grading.audit.band_tests import PASS_ERROR
 from darksignal_cli.grading.audit.data_tier import ADDED, ERASED, FLATTENED, LEFT, OWN_TREND, DataEvidence
 from darksignal_cli.grading.audit.weights_tier import WeightEvidence
 from darksignal_cli.grading.controls.sequential import is_broken
 from darksignal_cli.grading.controls.trials import SPURIOUS
 from darksignal_cli.grading.controls.verdict import Controls
 from darksignal_cli.grading.diagnosis.gates import STEP, TAIL
-from darksignal_cli.grading.gates import GateResult, Gates
+from darksignal_cli.grading.gates import PASS_ERROR, GateResult, Gates
 
 MISSING = "part of the weights follows none of these templates, so a template seems to be missing"
 

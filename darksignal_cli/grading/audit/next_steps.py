@@ -12,9 +12,9 @@ from darksignal_cli.core.advice import Advice, Command, Needed, NewFile
 from darksignal_cli.core.inputs import Inputs, WeightMap
 from darksignal_cli.core.results import Verdict
 from darksignal_cli.errors import InputError
-from darksignal_cli.execution.runner import one_thread
 from darksignal_cli.geometry.bands import Band
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.audit.auditor import Auditor
 from darksignal_cli.grading.audit.data_tier import ERASED
 from darksignal_cli.grading.audit.real_signal import LEFT_OUT
 from darksignal_cli.grading.audit.scale_cuts import Scales, passing_scales, tracer_is_noisy
@@ -26,7 +26,7 @@ from darksignal_cli.grading.survey_setup import DEFAULT_METHOD, SurveySetup
 from darksignal_cli.grading.tracer.templates import without_templates
 
 if TYPE_CHECKING:
-    from darksignal_cli.grading.audit.verdict import Audit, Auditor
+    from darksignal_cli.grading.audit.verdict import Audit
 
 # Weights that differ by less than this share of the signal's s.d. would get the same verdict.
 SAME_WEIGHTS = 0.02
@@ -41,17 +41,16 @@ NOTHING_HELPS = (
 
 
 def next_steps(
-    result: "Audit", auditor: "Auditor", weight_map: WeightMap, again: "Callable[..., Audit]"
+    result: "Audit", auditor: Auditor, weight_map: WeightMap, again: "Callable[..., Audit]"
 ) -> tuple[str, ...]:
     """The most useful step is first. `again` audits other inputs with the same options."""
-    with one_thread():
-        return tuple(Steps(result, auditor, weight_map, again))
+    return tuple(Steps(result, auditor, weight_map, again))
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
     result: "Audit"
-    auditor: "Auditor"
+    auditor: Auditor
     weight_map: WeightMap
     again: "Callable[..., Audit]"
 

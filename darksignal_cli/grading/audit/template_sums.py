@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -52,9 +53,12 @@ class TemplateSums:
 
     def after_linear_fit(self, covariance: Array) -> Array:
         """Of the bins' means m − Mβ once the linear fit is taken out. M holds the means of each basis map."""
-        means = np.array([self.bins.means(column) for column in self.span.basis.T]).T
-        step = np.hstack([np.eye(len(means)), -means])
+        step = np.hstack([np.eye(len(self.bins.shares)), -self._basis_means])
         return step @ covariance @ step.T
+
+    @cached_property
+    def _basis_means(self) -> Array:
+        return np.array([self.bins.means(column) for column in self.span.basis.T]).T
 
     def basis_power(self, in_band: Flags) -> Array:
         """The sum of `weighted_modes` products of the basis maps, over the modes flagged, with axes (map, map)."""

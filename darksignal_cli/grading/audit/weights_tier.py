@@ -6,27 +6,20 @@ r can erase at most √(P_r/P_s) of a band and add at most P_r/P_s, and that bou
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal
 
 import numpy as np
 
 from darksignal_cli.core.results import Estimate
-from darksignal_cli.core.seeds import stream
-from darksignal_cli.core.span import Span
 from darksignal_cli.core.spectrum import Spectrum
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.bands import Band, band_means
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.audit.forced_loss import forced_losses
 from darksignal_cli.grading.audit.smooth_part import RemainderKind, remainder_kind, smooth_part
-from darksignal_cli.mocks.fields import GaussianField
 from darksignal_cli.mocks.responses import standardised_templates
 from darksignal_cli.statistics.band_response import band_power
-from darksignal_cli.statistics.jackknife import Jackknife, leave_one_out
 
-# Large scales have few modes and need many mocks, which are cheap without the small scales. Those need few.
-FORCED_LOSS_MOCKS, SMALL_SCALE_MOCKS = 48, 4
-MANY_MODES = 20_000
 # DESI clips its weights to this range.
 USUAL_RANGE = (0.5, 2.0)
 
@@ -83,7 +76,7 @@ def examine_weights(
     signal = band_means(footprint.geometry, bands, spectrum.at(footprint.geometry.mode_scales))
     powers = np.einsum("bii->ib", band_power(footprint, bands, [weights, 1 / weights, part.remainder])) / signal
     spans = [footprint.span] if part.span is footprint.span else [footprint.span, part.span]
-    losses = _forced_losses(footprint, spans, spectrum, bands, seed)
+    losses = forced_losses(footprint, spans, spectrum, bands, seed)
     whole, remainder = np.sqrt(powers[:2].max(axis=0)), np.sqrt(powers[2])
     rows = map(BandBound, bands, (row[0] for row in losses), (row[-1] for row in losses), whole, remainder, powers[2])
     outside = int(np.count_nonzero((weights < USUAL_RANGE[0]) | (weights > USUAL_RANGE[1])))
@@ -116,25 +109,6 @@ def rate_risk(evidence: WeightEvidence, passed: bool, tolerance: float) -> tuple
     if beyond_linear > 2 * tolerance:
         return "high", f"least squares with {evidence.degrees_of_freedom} terms would lose much more than a linear fit"
     return "moderate", "they are a smooth function of the templates, but rescaled or cherry-picked fits are too"
-
-
-def _forced_losses(
-    footprint: Footprint, spans: list[Span], spectrum: Spectrum, bands: Sequence[Band], seed: int
-) -> list[tuple[Estimate, ...]]:
-    """⟨s, Ps⟩/⟨s, s⟩, the share of a signal s that the least-squares fit P takes, with axes (band, span).
-
-    Only the signal in and near a band takes part in that band's loss.
-    """
-    geometry, losses = footprint.geometry, []
-    for large, group in groupby(bands, lambda band: band.modes < MANY_MODES):
-        own = list(group)
-        field = GaussianField(geometry, spectrum.at(geometry.scales) * (geometry.scales < 2 * own[-1].high))
-        count = FORCED_LOSS_MOCKS if large else SMALL_SCALE_MOCKS
-        signals = (field(stream(seed, "forced loss", index)) for index in range(count))
-        power = leave_one_out([band_power(footprint, own, [s, *(span.project(s) for span in spans)]) for s in signals])
-        shares = Jackknife(power[..., 0, 1:] / power[..., 0, :1])
-        losses += [shares[index].estimates() for index in range(len(own))]
-    return losses
 
 
 def _drivers(footprint: Footprint, values: Array) -> tuple[Driver, ...]:

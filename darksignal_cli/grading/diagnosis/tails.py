@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import chdtrc, ndtri
 
 from darksignal_cli.core.results import NOT_IN_JSON
 from darksignal_cli.core.survey import Footprint
-from darksignal_cli.geometry.base import Array, Flags
+from darksignal_cli.geometry.base import Array, Flags, Index
 from darksignal_cli.grading.diagnosis.chance import Chance
 
 # The shares of the pixels at which a tail may be cut. A fault in more than the last is no tail.
 CUTS = np.array([0.0025, 0.005, 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.11])
 MIN_PIXELS = 20
+# The cuts need not be exact quantiles, so they come from this many pixels.
+CUT_SAMPLE = 200_000
 # Ten templates give some hundreds of independent tests, which chance then passes in under 1% of skies.
 SIGMAS = 4.5
 # Once a tail is bad, the cut moves inwards while the next shell looks bad too.
@@ -49,7 +51,8 @@ def find_tails(footprint: Footprint, contrast: Array, chance: Chance, kept: Flag
     found: list[Tail] = []
     ends = [(column, sign) for column in range(len(footprint.template_names)) for sign in (1, -1)]
     while ends and len(found) < MAX_TAILS:
-        bad = {end: tail for end in ends for tail in _bad_tail(footprint, contrast, chance, kept, *end)}
+        pixels = _Pixels.of(contrast, chance, kept)
+        bad = {end: tail for end in ends for tail in _bad_tail(footprint, chance, pixels, *end)}
         if not bad:
             break
         worst = max(bad, key=lambda end: bad[end].sigmas)
@@ -58,29 +61,42 @@ def find_tails(footprint: Footprint, contrast: Array, chance: Chance, kept: Flag
     return tuple(found)
 
 
-def _bad_tail(
-    footprint: Footprint, contrast: Array, chance: Chance, kept: Flags, column: int, sign: int
-) -> Iterator[Tail]:
-    values = sign * footprint.templates[:, column]
-    cuts = np.unique(np.quantile(values[kept], 1 - CUTS[CUTS * kept.sum() >= MIN_PIXELS], method="lower"))[::-1]
-    cuts = cuts[cuts < values[kept].max()]
+@dataclass(frozen=True, eq=False)
+class _Pixels:
+    """Some rows of the map. `scale` puts each in units of its own expected scatter, as in `scaled`."""
+
+    rows: Index
+    scale: Array
+    scaled: Array
+
+    @classmethod
+    def of(cls, contrast: Array, chance: Chance, kept: Flags) -> Self:
+        scale = (chance.signal_variance + chance.noise[kept]) ** -0.5
+        return cls(np.flatnonzero(kept), scale, scale * contrast[kept])
+
+
+def _bad_tail(footprint: Footprint, chance: Chance, kept: _Pixels, column: int, sign: int) -> Iterator[Tail]:
+    values = sign * footprint.templates[:, column][kept.rows]
+    shares, sample = CUTS[CUTS * len(values) >= MIN_PIXELS], values[:: len(values) // CUT_SAMPLE + 1]
+    cuts = np.unique(np.quantile(sample, 1 - shares, method="lower"))[::-1]
+    cuts = cuts[cuts < values.max()]
     if not len(cuts):
         return
-    # Shell 0 is the outermost, and the last is the bulk. Each pixel is in units of its own expected scatter.
-    rows = np.flatnonzero(kept)
-    shell = np.searchsorted(-cuts, -values[rows], side="right")
-    scale = (chance.signal_variance + chance.noise[rows]) ** -0.5
-    members = csr_array((scale, (shell, rows)), shape=(len(cuts) + 1, len(kept)))
-    pixels, levels = np.bincount(shell), members.sum(axis=1)
-    centred = contrast - (members @ contrast)[-1] / levels[-1]
-    squares = (scale * centred[rows]) ** 2
+    # Shell 0 is the outermost, and the last is the bulk.
+    shell, outer = np.full(len(values), len(cuts)), np.flatnonzero(values > cuts[-1])
+    shell[outer] = np.searchsorted(-cuts, -values[outer], side="right")
+    pixels, levels = np.bincount(shell), np.bincount(shell, kept.scale)
+    sums = np.bincount(shell, kept.scaled)
+    mean = sums[-1] / levels[-1]
+    sums, squares = sums - mean * levels, (kept.scaled - mean * kept.scale) ** 2
     bulk = squares[shell == len(cuts)]
-    sums, powers, covariance = members @ centred, np.bincount(shell, squares) / bulk.mean(), chance.covariance(members)
-    signal_share = chance.signal_variance * float(np.mean(scale**2))
+    level, spread = bulk.mean(), bulk.var()
+    powers, covariance = np.bincount(shell, squares) / level, chance.covariance_of_parts(kept.rows, shell, kept.scale)
+    signal_share = chance.signal_variance * float(kept.scale @ kept.scale) / len(values)
 
     # Each shell's mean, less the bulk's. Neighbouring shells share their signal, so a jump between them stands out.
     against_bulk = np.column_stack([np.diag(1 / levels[:-1]), np.full(len(cuts), -1 / levels[-1])])
-    precision = np.linalg.inv(against_bulk @ covariance @ against_bulk.T * max(bulk.mean(), 1))
+    precision = np.linalg.inv(against_bulk @ covariance @ against_bulk.T * max(level, 1))
 
     def test(start: int, stop: int) -> tuple[float, float, float]:
         """The offset, scatter and significance of the shells from `start` to before `stop`."""
@@ -90,7 +106,7 @@ def _bad_tail(
         shifted = abs(offset) * np.sqrt(pull @ inside[:-1])
         # Var Σz² goes as Σρ², and no two pixels' correlation ρ is above the signal's share of the variance.
         alike = count + signal_share * max(float(inside @ covariance @ inside - count), 0)
-        freedom = count**2 / alike * min(2 * bulk.mean() ** 2 / bulk.var(), 1)
+        freedom = count**2 / alike * min(2 * level**2 / spread, 1)
         patchy = -ndtri(max(chdtrc(freedom, freedom * scatter), 1e-300))
         return offset, scatter, max(shifted * (abs(offset) > MIN_OFFSET), patchy * (scatter > MIN_SCATTER))
 
@@ -102,4 +118,5 @@ def _bad_tail(
     while stop < len(cuts) and test(stop, stop + 1)[2] > SHELL_SIGMAS:
         stop += 1
     name, side = footprint.template_names[column], "above" if sign > 0 else "below"
-    yield Tail(name, side, float(sign * cuts[stop - 1]), offset, scatter, sigmas, values > cuts[stop - 1])
+    beyond = sign * footprint.templates[:, column] > cuts[stop - 1]
+    yield Tail(name, side, float(sign * cuts[stop - 1]), offset, scatter, sigmas, beyond)

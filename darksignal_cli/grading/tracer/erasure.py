@@ -19,11 +19,10 @@ from darksignal_cli.core.results import Estimate, Verdict
 from darksignal_cli.core.survey import Footprint
 from darksignal_cli.geometry.bands import Band, band_means
 from darksignal_cli.geometry.base import Array
+from darksignal_cli.grading.gates import FAIL_ERROR, PASS_ERROR
 from darksignal_cli.grading.tracer.measurement import TracerMeasurement
 from darksignal_cli.statistics.tracer_cross import Ratio, TracerCross
 
-# One-sided chances of error, as in the audit's other gates. That of a FAIL is shared among its tests.
-PASS_ERROR = FAIL_ERROR = 0.01
 INTERVAL_ERROR = 0.025
 
 

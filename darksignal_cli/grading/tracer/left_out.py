@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from darksignal_cli.core.survey import Survey
 from darksignal_cli.geometry.bands import Band, band_means, cross_power, weighted_modes
 from darksignal_cli.geometry.base import Array
-from darksignal_cli.grading.tracer.erasure import PASS_ERROR
+from darksignal_cli.grading.gates import PASS_ERROR
 
 # γ is one figure for all scales, from a tracer whose redshifts differ from the template's. It is allowed this factor.
 SHARE_MARGIN = 1.5
