@@ -30,6 +30,9 @@ def test_the_scatter_of_a_sum_is_that_of_mocks(kind, monkeypatch):
     maps = [field(rng) + np.sqrt(noise) * rng.standard_normal(count) for _ in range(1000)]
     chance = Chance.of(geometry, spectrum, noise)
     np.testing.assert_allclose(np.diag(chance.covariance(patterns)), np.var(maps @ patterns.T, axis=0), rtol=0.2)
+    labels, values = np.arange(count) // 300, rng.uniform(1, 2, count)
+    parts = [values * (labels == label) for label in np.unique(labels)]
+    np.testing.assert_allclose(chance.covariance_of_parts(np.arange(count), labels, values), chance.covariance(parts))
     excess = [chance.band_excess(each, np.ones(count), 10) for each in maps[:200]]
     assert np.mean(excess) == pytest.approx(1, abs=0.15)
 

@@ -53,8 +53,8 @@ class Chance:
         sums = np.bincount(labels * size + self.cells[rows], values, count * size).reshape(count, size)
         return self._clustered(self._modes(sums)) + np.diag(np.bincount(labels, values**2 * self._white[rows]))
 
-    def _modes(self, cell_sums: Array) -> Array:
-        return self.coarse.modes(cell_sums) / self.coarse.pixel_area
+    def _modes(self, cell_sums: Array | Index) -> Array:
+        return self.coarse.modes(np.asarray(cell_sums, float)) / self.coarse.pixel_area
 
     def _clustered(self, modes: Array) -> Array:
         return (modes * (self._power - self._power[-1])) @ modes.T
