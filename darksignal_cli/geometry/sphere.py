@@ -129,9 +129,8 @@ class Sphere:
         order, norm = _real_modes(lmax)
         alm = np.zeros((len(modes), 1, (lmax + 1) * (lmax + 2)))
         alm[:, 0, order] = modes / norm
-        return ducc0.sht.synthesis(alm=alm.view(complex), lmax=lmax, spin=0, nthreads=self._threads, **rings)[
-            :, 0, slots
-        ]
+        maps = ducc0.sht.synthesis(alm=alm.view(complex), lmax=lmax, spin=0, nthreads=self._threads, **rings)
+        return maps[:, 0, slots]
 
     def ring_means(self, scales: Array, edges: Array) -> Array:
         """∫P_ℓ dμ = (P_{ℓ+1} − P_{ℓ−1})/(2ℓ + 1), over each ring's range of μ = cos θ, divided by that range."""

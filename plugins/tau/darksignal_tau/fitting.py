@@ -117,18 +117,29 @@ class Learner:
             return plain.summaries[np.searchsorted(self.split.training, sample.rows)]
 
         trees = TREES // len(fits)
-        tasks = [SummaryFit(summaries(fit.training), fit.training.tau, fit.stretch, trees, fit.seed) for fit in fits]
+        cosmology = self._cosmology()
+        tasks = [
+            SummaryFit(summaries(own), own.tau, cosmology[own.rows], fit.stretch, trees, fit.seed)
+            for fit, own in ((fit, fit.training) for fit in fits)
+        ]
         pool = self.trainer.reader.runner.share(None, "tau network")
         partners = pool.map(train_partners, tasks, f"Training {label} on summaries")
         unseen, true = [summaries(fit.validation) for fit in fits], np.concatenate([fit.validation.tau for fit in fits])
         folds = zip(partners, fitted, unseen, strict=True)
         members = np.hstack([each.members(cnn.predicted, own) for each, cnn, own in folds])
-        weights = stack(members, true)
+        weights = stack(members, true, np.concatenate([cosmology[fit.validation.rows] for fit in fits]))
         errors = ErrorModel.learn(true, weights[:-1] @ members + weights[-1], np.concatenate(unseen))
         model = replace(plain, card=plain.card.changed({"stack": weights.tolist()}), partners=partners)
         estimates = model.by_fold(held).mean(axis=0)
         residuals = errors.residuals(self.suite.tau[self.split.calibration], estimates, held.summaries)
         return replace(model, intervals=Intervals(residuals, errors))
+
+    def _cosmology(self) -> Array:
+        """The parameters that vary among the training boxes, standardised there, with axes (cube, parameter)."""
+        values = self.suite.cosmology()
+        known = values[self.split.training]
+        varied = np.ptp(known, axis=0) > 0
+        return (values - known.mean(axis=0))[:, varied] / known.std(axis=0)[varied]
 
     def _sample(self, rows: Index) -> Sample:
         varied = self.trainer.settings.noise is None

@@ -6,6 +6,7 @@ import numpy as np
 
 from darksignal_cli import Runner
 from darksignal_cli.plugin import Array, stream
+from darksignal_tau.cosmology import PARAMETERS
 from darksignal_tau.reionization import Box, Simulator
 from darksignal_tau.settings import Mode, Simulation
 from darksignal_tau.suite import Manifest, Suite, write_suite
@@ -28,7 +29,8 @@ def observe_suite(folder: Path, source: Suite, settings: Simulation, seed: int, 
     manifest = source.manifest.changed({"cubes": settings.boxes, "simulation": settings, "seed": None})
     pool = runner.share((source, Telescope.ska_low(settings.layout, settings.ska_hours), seed), "tau simulation")
     observed = pool.stream(_observe, range(settings.boxes), "Observing with SKA-Low")
-    entries = ((cubes, {"box": number, "tau": source.tau[number]}) for number, cubes in enumerate(observed))
+    cosmologies = [dict(zip(PARAMETERS, row, strict=False)) for row in source.cosmology().tolist()]
+    entries = ((cubes, {"box": n, "tau": source.tau[n]} | cosmologies[n]) for n, cubes in enumerate(observed))
     return write_suite(folder, manifest, np.float16, entries)
 
 

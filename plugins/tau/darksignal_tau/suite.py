@@ -15,9 +15,10 @@ from pydantic import Field
 
 from darksignal_cli import InputError
 from darksignal_cli.plugin import Array, Index, InputFile, first_bytes, new_folder, record_file
+from darksignal_tau.cosmology import PARAMETERS
 from darksignal_tau.cubes import open_npy
-from darksignal_tau.labels import read_labels
-from darksignal_tau.settings import MAX_CUBES, Checked, Layout, Mode, Simulation
+from darksignal_tau.labels import read_columns, read_labels
+from darksignal_tau.settings import MAX_CUBES, Checked, Cosmologies, Layout, Mode, Simulation
 
 MANIFEST, LABELS = "suite.json", "labels.csv"
 CHUNK_VALUES = 1 << 20
@@ -62,6 +63,12 @@ class Suite:
             if not np.isfinite(chunk).all():
                 raise InputError(f"{self.folder / mode}.npy holds values that are not finite.")
             yield chunk
+
+    def cosmology(self) -> Array:
+        """The PARAMETERS of each cube's box. Only a suite simulated over a range of them has any columns."""
+        if self.manifest.simulation and isinstance(self.manifest.simulation.cosmology, Cosmologies):
+            return read_columns(self.folder / LABELS, PARAMETERS)
+        return np.empty((self.manifest.cubes, 0))
 
     def fingerprints(self, mode: Mode, rows: Index) -> Index:
         return np.array([fingerprint(cube) for chunk in self.chunks(mode, rows) for cube in chunk])

@@ -12,6 +12,12 @@ WIDTH = 32
 BATCH = 64
 MAX_STEPS, MAX_EPOCHS = 2500, 200
 LEARNING_RATE = WEIGHT_DECAY = 0.02
+# λ in the loss ⟨e²⟩ + λ Σ_k ⟨e θ_k⟩², for the errors e and the standardised cosmological parameters θ (anchor
+# regression; Rothenhäusler et al. 2021). Every user has one cosmology, so an error that follows it never averages out.
+# On Cut cubes, 3 halves that part of the error and adds a tenth to the scatter.
+ANCHOR = 3.0
+# One batch measures ⟨e θ⟩ poorly, so it is averaged over about this many.
+ANCHOR_BATCHES = 33
 
 
 class SummaryNetwork(nn.Module):
@@ -36,7 +42,9 @@ class SummaryNetwork(nn.Module):
         return self.labels[0] + self.labels[1] * self.whole(3 * slices.mean(dim=1))[:, 0]
 
 
-def train_summary_network(statistics: Array, labels: Array, stretch: float, seed: int) -> Weights:
+def train_summary_network(statistics: Array, labels: Array, cosmology: Array, stretch: float, seed: int) -> Weights:
+    """`cosmology` is θ, with axes (cube, parameter). It may have no columns."""
+    anchors, leaning = torch.tensor(cosmology, dtype=torch.float32), torch.zeros(cosmology.shape[1])
     summaries, tau = _as_input(statistics), torch.tensor(labels, dtype=torch.float32)
     steps = min(MAX_STEPS, MAX_EPOCHS * len(tau) // BATCH)
     with repeatable(seed):
@@ -49,9 +57,12 @@ def train_summary_network(statistics: Array, labels: Array, stretch: float, seed
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps + 1)
         for _step in range(steps):
             rows, gain = torch.randint(len(tau), (BATCH,)), stretches(BATCH, stretch)
-            errors = network(summaries[rows] * gain[:, None, None]) - tau[rows] * gain
+            errors = (network(summaries[rows] * gain[:, None, None]) - tau[rows] * gain) / network.labels[1]
+            size, along = errors.norm(), errors @ anchors[rows]
             optimiser.zero_grad()
-            (errors.norm() / network.labels[1]).backward()
+            # The gradient of the loss, over the size of the errors.
+            (size + ANCHOR * (leaning @ along) / size.detach().clamp(min=1e-9)).backward()
+            leaning = leaning + (along.detach() / BATCH - leaning) / ANCHOR_BATCHES
             optimiser.step()
             schedule.step()
     return weights_of(network)

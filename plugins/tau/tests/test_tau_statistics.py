@@ -166,8 +166,15 @@ def test_the_stack_weights_members_by_inverse_variance_and_has_unit_slope():
     rng = np.random.default_rng(6)
     true = rng.uniform(0.05, 0.07, 20_000)
     members = [true + rng.normal(0, noise, 20_000) for noise in (0.002, 0.004)] + [rng.permutation(true)]
-    assert stack(np.array(members), true) == pytest.approx([0.8, 0.2, 0, 0], abs=0.01)
-    assert stack(np.array(members[2:]), true)[0] < 0.03
+    assert stack(np.array(members), true, np.empty((len(true), 0))) == pytest.approx([0.8, 0.2, 0, 0], abs=0.01)
+    assert stack(np.array(members[2:]), true, np.empty((len(true), 0)))[0] < 0.03
+
+
+def test_the_stack_counts_an_error_that_follows_the_cosmology_four_times():
+    true, sigma8, noise = np.random.default_rng(0).standard_normal((3, 50_000))
+    members = true + 0.1 * np.array([sigma8, noise])
+    # Inverse-variance weights, for the variances (1 + ANCHOR) and 1.
+    assert stack(members, true, sigma8[:, None])[:2] == pytest.approx([0.2, 0.8], abs=0.01)
 
 
 def test_stored_trees_predict_as_scikit_learn_does():
