@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA_FOLDER [CASE ...]
 
-A CASE is `ratios`, the default, or a pattern such as 'controls/*/cli'. '*' is everything, and takes many hours.
+A CASE is `ratios`, the default, or a pattern such as 'controls/*/cli'. '*' is everything, and takes two hours.
 Each result replaces its forerunner in benchmarks/results/speed.json, and the tables in docs/speed.md are rewritten.
 """
 
@@ -36,7 +36,9 @@ UNSET = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "DA
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET} | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONPATH": str(HERE),
+    # The transforms take their threads from --jobs, and would otherwise follow OMP_NUM_THREADS.
+    "DUCC0_NUM_THREADS": str(os.cpu_count()),
+    "PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)]),
 }
 
 
@@ -77,7 +79,8 @@ class Maps:
         if size in SYNTHETIC and not source.exists():
             timed([sys.executable, str(HERE / "speed_inputs.py"), str(source), *map(str, SYNTHETIC[size])], folder)
         settings = zip(("data", "templates"), self.files, strict=False)
-        (folder / "audit.toml").write_text("[inputs]\n" + "".join(f"{k} = {json.dumps(str(v))}\n" for k, v in settings))
+        inputs = "".join(f"{key} = {json.dumps(str(path))}\n" for key, path in settings)
+        (folder / "audit.toml").write_text(f"[inputs]\n{inputs}[mocks]\nmax = 2\n")
 
     def command(self, words: str, out: str = "") -> list[str]:
         data = shlex.quote(str(self.files[0]))

@@ -41,12 +41,9 @@ RATIOS = [
         "regressis network fits",
         "fit-regressis-network/catwise/api",
     ),
-    (
-        "`controls` on CatWISE",
-        "controls/catwise/cli",
-        "cpu",
-        "regressis forest fits",
-        "fit-regressis-forest/catwise/api",
+    *(
+        (what, f"controls-{given}/catwise/cli", "cpu", "regressis forest fits", "fit-regressis-forest/catwise/api")
+        for what, given in {"`controls` on its templates": "templates", "The same with its counts": "counts"}.items()
     ),
     *(
         (what, f"{job}/cli", "wall", "LightGBM fits at Rubin size", "fit-gbm/rubin/api")
@@ -79,7 +76,7 @@ def _commands(results: dict[str, Result]) -> Iterator[str]:
         cli, api = (results.get(f"{name}/{size}/{way}") for way in ("cli", "api"))
         if cli is None:
             return "not run" if f"{name}/{size}/cli" in CASES else ""
-        return f"{_seconds(cli['cpu'])}" + (f" ({_seconds(api['cpu'])})" if api else "") + f" s, {_gb(cli)}"
+        return "/".join([_seconds(cli["cpu"]), _seconds(api["cpu"]) if api else "–", f"{cli['bytes'] / 1e9:.1f}"])
 
     yield f"| Job | {' | '.join(SIZES.values())} |\n|{' --- |' * (len(SIZES) + 1)}"
     for name in (name for name, job in COMMANDS.items() if SIZES.keys() & set(job.sizes)):
