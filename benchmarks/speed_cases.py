@@ -53,7 +53,9 @@ COMMANDS = {
         "ds.audit(ds.load(None, templates, weights='weights.fits'))",
         WEIGHTS,
     ),
-    "audit-data": Job(f"audit weights.fits --data {MAPS} {ONE}", "ds.audit(load(weights='weights.fits'))", WEIGHTS),
+    "audit-data": Job(
+        f"audit weights.fits --data {MAPS} {ONE}", "ds.audit(load(weights='weights.fits'))", WEIGHTS, ALL
+    ),
     "audit-method": Job(
         f"audit weights.fits --data {MAPS} --method whitened {FEW}",
         "ds.audit(load(weights='weights.fits'), 'whitened', mocks=2)",
@@ -79,7 +81,8 @@ FOR_RATIOS = {
         for method in ("whitened", "regressis-network", "regressis-forest")
     },
     "fit-gbm": Job(None, "fit('gbm')", sizes=("rubin",)),
-    "audit-two-cores": Job(f"audit weights.fits --data {MAPS} --jobs 2", needs=WEIGHTS, sizes=("rubin", "rubin1024")),
+    "correct-two-cores": Job(f"correct {MAPS} --out {{out}}.fits", sizes=("rubin",)),
+    "audit-two-cores": Job(f"audit weights.fits --data {MAPS} --jobs 2", needs=WEIGHTS, sizes=("rubin",)),
     "audit-five-bins": Job(
         f"audit bin_weights.fits --kind weight --data {BINS} {{templates}} --jobs 2",
         needs=("bin_weights.fits",),
@@ -99,4 +102,4 @@ CASES = [
     for way in ("cli", "api")
     if size in job.sizes and getattr(job, way)
 ]
-GROUPS = {"ratios": [*(f"{name}/*" for name in FOR_RATIOS), "correct/rubin*/cli"]}
+GROUPS = {"ratios": [f"{name}/*" for name in FOR_RATIOS], "scaling": ["correct/rubin*/cli", "audit-data/rubin*/cli"]}

@@ -48,13 +48,15 @@ RATIOS = [
     *(
         (what, f"{job}/cli", "wall", "LightGBM fits at Rubin size", "fit-gbm/rubin/api")
         for what, job in {
-            "`correct` at Rubin size": "correct/rubin",
+            "`correct` at Rubin size": "correct-two-cores/rubin",
             "`audit --data` at Rubin size": "audit-two-cores/rubin",
             "The same with five bins": "audit-five-bins/rubin",
             "`controls` at Rubin size": "controls-two-cores/rubin",
-            "`correct` at Nside 1024, with 50 templates": "correct/rubin1024",
-            "`audit --data` there": "audit-two-cores/rubin1024",
         }.items()
+    ),
+    *(
+        (what, f"{job}/rubin1024/cli", "cpu", "runs at Rubin size", f"{job}/rubin/cli")
+        for what, job in {"`correct` at ten times that size": "correct", "`audit --data` there": "audit-data"}.items()
     ),
 ]
 

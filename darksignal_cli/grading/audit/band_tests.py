@@ -131,7 +131,9 @@ class BandTests:
         allowed = added + lost**2 * self.found.total
         # Exact weights differ from any fit by its chance overlap with the templates.
         whole = change.power - self._sound_distance(np.maximum(allowed, self._chance_fit))
-        return added + np.maximum(whole, self.found.nonlinear_change - self._sound_distance(allowed))
+        needed = added + np.maximum(whole, self.found.nonlinear_change - self._sound_distance(allowed))
+        # The joint slope is set by small scales. A band whose data hold the change may be following a missing template.
+        return needed * (self.all_templates_supplied | (change.slope + self._z * change.error > WRONG_SLOPE))
 
     def _sound_distance(self, usual: Array) -> Array:
         """How far from the mean baseline chance can put weights whose error has, on average, the power `usual`.
