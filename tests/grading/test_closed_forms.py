@@ -147,3 +147,12 @@ def test_the_limits_on_added_power():
 def test_a_trend_with_the_weights_counts_only_if_it_breaks_the_gate():
     assert band_tests(own_slope=0.4, power=10.0).p_own_trend == pytest.approx(2 * norm.sf(4))
     assert band_tests(own_slope=0.4, power=0.05 / 0.4**2).p_own_trend == pytest.approx(0.01)
+
+
+def test_small_scales_cannot_fail_a_band_that_may_follow_a_missing_template():
+    def proved(band_slope):
+        tested = band_tests(added=4.0, slope=0.9, power=4.0, supplied=False)
+        change = replace(tested.found.change, slope=np.array([band_slope]))
+        return replace(tested, found=replace(tested.found, change=change)).added_power_proved
+
+    assert proved(0.0) == 0 and proved(0.3) > 3
