@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA_FOLDER [CASE ...]
 
-A CASE is `ratios` or `scaling`, the defaults, or a pattern such as 'controls/*/cli'. '*' is everything, and takes two hours.
+A CASE is `ratios` or `scaling`, the defaults, or a pattern such as 'controls/*/cli'. '*' takes two hours.
 Each result replaces its forerunner in benchmarks/results/speed.json, and the tables in docs/speed.md are rewritten.
 """
 

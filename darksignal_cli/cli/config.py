@@ -8,15 +8,13 @@ import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 import darksignal_cli as ds
-from darksignal_cli.cli import commands
-from darksignal_cli.cli.groups import with_option_groups
+from darksignal_cli.cli.commands import command_named
 from darksignal_cli.errors import InputError
 
 FORMAT = 1
@@ -75,16 +73,11 @@ class Config:
         if given:
             ds.Gates.from_settings(given, str(path))
             options["gates"] = path.name if path.suffix else f"./{path.name}"
-        return cls(_command(name), options)
-
-
-@cache
-def _command(name: str) -> Callable[..., None]:
-    return with_option_groups(getattr(import_module(f"{commands.__name__}.{name}"), name))
+        return cls(command_named(name), options)
 
 
 def _parameters(command: str) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(_command(command)).parameters)
+    return dict(inspect.signature(command_named(command)).parameters)
 
 
 def _default(parameter: inspect.Parameter) -> Any:
@@ -95,7 +88,7 @@ def _default(parameter: inspect.Parameter) -> Any:
 @cache
 def _places() -> dict[str, tuple[str, str]]:
     """The section and key of each option. Those that impact alone has are under [impact]."""
-    headings = vars(_command("audit"))["headings"]
+    headings = vars(command_named("audit"))["headings"]
     places = {name: ("impact", name) for name in _parameters("impact")}
     for name, parameter in _parameters("audit").items():
         heading = get_args(parameter.annotation)[1].rich_help_panel or headings.get(name)

@@ -25,7 +25,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("`scheduler` needs dask.distributed: pip install 'darksignal-cli[cluster]'.") from None
+            raise InputError("`scheduler` needs dask. In DarkSignal's clone: pip install '.[cluster]'") from None
         self._address, self._notify = address, notify
         self._check, self.at_once, self._sent = version_check(), 1, dict[str, Any]()
         if ":" not in address:

@@ -30,7 +30,7 @@ RANGES = {
 def pyccl() -> Any:
     """The library, or a message that says how to get it."""
     if missing := [name for name in ("pyccl", "camb") if find_spec(name) is None]:
-        raise InputError(f"Theory spectra need {' and '.join(missing)}. Run: pip install 'darksignal-cli[theory]'")
+        raise InputError(f"Theory spectra need {' and '.join(missing)}. In DarkSignal's clone: pip install '.[theory]'")
     import pyccl
 
     return pyccl
