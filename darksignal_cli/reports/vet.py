@@ -89,7 +89,7 @@ def _part_sections(part: VettedPart, several: bool) -> list[Section]:
             steps,
             f"Each is fitted with the templates and a free dipole.{dipole}",
         ),
-        replace(resemblance, title=f"{resemblance.title}, once the advice is followed"),
+        replace(resemblance, title=f"{resemblance.title}, with the advised mask and regions, and every template"),
         *sky_figures(part.sky, part.outliers, "the default corrector's weights"),
     ]
     prefix = f"{part.name}: " if several else ""
