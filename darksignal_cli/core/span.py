@@ -34,6 +34,7 @@ class Span:
 
     coverage: Array
     mean: Array
+    spread: Array
     rotation: Array
     basis: Array
 
@@ -57,7 +58,7 @@ class Span:
             for rows in row_pieces(basis):
                 basis[rows, : step.shape[1]] = basis[rows] @ step
             basis, rotation = basis[:, : step.shape[1]], rotation @ step
-        return cls(coverage, mean, rotation, np.ascontiguousarray(basis))
+        return cls(coverage, mean, spread, rotation, np.ascontiguousarray(basis))
 
     @property
     def rank(self) -> int:
@@ -79,6 +80,12 @@ class Span:
     def project(self, values: Array) -> Array:
         """The part of a map inside the span, without its mean."""
         return self.basis @ self.coefficients(values)
+
+    def correlations(self, values: Array, columns: Array) -> Array:
+        """Of a map with each of the span's own `columns`, with no copy of them. A constant has none with anything."""
+        weighted = self.coverage * self.centre(values)
+        scale = self.spread * np.sqrt(self.variance(values))
+        return (weighted @ columns - weighted.sum() * self.mean) / np.where(scale > 1e-12 * self.spread, scale, np.inf)
 
     def predict(self, values: Array, columns: Array) -> Array:
         """The weighted least-squares fit to `values`, evaluated on other rows."""

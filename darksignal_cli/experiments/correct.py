@@ -26,7 +26,6 @@ from darksignal_cli.io.write.correction import write_correction
 from darksignal_cli.io.write.provenance import provenance_cards
 from darksignal_cli.methods.method import Method, MethodLike, as_method
 from darksignal_cli.methods.whitened.explain import Explanation, explain
-from darksignal_cli.mocks.responses import standardised_templates
 from darksignal_cli.statistics.dipole import DipoleChange
 from darksignal_cli.statistics.outliers import Outliers, find_outliers, screened
 
@@ -135,11 +134,8 @@ def correct(
     correction = joined_corrections(divided, [fit.correction for fit in fits.values()]) if divided else first.correction
     model, left_out = first.model, any(fit.outliers_left_out for fit in fits.values())
     weights, files = correction.weights, setup.inputs.files if setup.inputs else ()
-    span, templates = survey.footprint.span, standardised_templates(survey.footprint)
-    with np.errstate(invalid="ignore"):
-        before, after = (
-            (span.coverage * span.standardise(each)) @ templates for each in (survey.values, correction.corrected)
-        )
+    span = survey.footprint.span
+    before, after = (span.correlations(each, survey.templates) for each in (survey.values, correction.corrected))
     return Corrected(
         *setup.record(method=method.describe()),
         method.label,

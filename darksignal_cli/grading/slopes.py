@@ -83,7 +83,7 @@ def examine_slopes(survey: Survey, tests: int = 1) -> SlopeEvidence:
         slopes[tested] = equations.largest_slopes
         suspect[tested], p_values[tested], shares[tested] = _search(fit, slopes[tested], limit)
     figures = (
-        each.tolist() for each in (suspect, p_values, shares * survey.templates.std(axis=0), shares * slopes, noise)
+        each.tolist() for each in (suspect, p_values, shares * survey.footprint.span.spread, shares * slopes, noise)
     )
     return SlopeEvidence(bands, tuple(map(TemplateSlopes, names, *figures, equations.slopes, equations.errors)), limit)
 

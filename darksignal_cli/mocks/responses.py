@@ -10,8 +10,7 @@ ARTEFACT_PERCENTILE = 95
 
 
 def standardised_templates(footprint: Footprint) -> Array:
-    centred = footprint.templates - footprint.span.mean
-    spread = np.sqrt(footprint.span.coverage @ centred**2)
+    centred, spread = footprint.templates - footprint.span.mean, footprint.span.spread
     centred /= np.where(spread > 0, spread, 1.0)
     return centred
 

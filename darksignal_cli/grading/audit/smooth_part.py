@@ -1,7 +1,7 @@
 """Splitting weights into a small, smooth function of the templates and a remainder."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
@@ -49,10 +49,15 @@ class SmoothPart:
 def smooth_part(footprint: Footprint, weights: Array) -> SmoothPart:
     """The linear terms, and if they do not explain the weights, the fewest other terms that nearly do."""
     linear = _best_link("linear", footprint.span, weights)
-    if linear.explained > 1 - NEGLIGIBLE:
+    if linear.explained > 1 - NEGLIGIBLE or not (terms := _offered_terms(footprint)):
         return linear
     standard = standardised_templates(footprint)
-    offered = dict(_offered_terms(footprint, standard))
+    offered = {
+        term: term.columns(templates_of(footprint))
+        if term.kind == "curve"
+        else standard[:, [term.feature]] * standard[:, [term.other]]
+        for term in terms
+    }
     columns = np.hstack([standard, *offered.values()])
     stops = np.cumsum([standard.shape[1], *(each.shape[1] for each in offered.values())])
     groups: dict[Term, Index] = dict(zip(offered, map(np.arange, stops[:-1], stops[1:]), strict=True))
@@ -123,20 +128,16 @@ def _best_link(basis: str, span: Span, weights: Array) -> SmoothPart:
     return max(fits, key=lambda fit: fit.explained)
 
 
-def _offered_terms(footprint: Footprint, standard: Array) -> Iterator[tuple[Term, Array]]:
+def _offered_terms(footprint: Footprint) -> list[Term]:
     """Squares, then products, then curves, for as many of those kinds as there is room for."""
-    features = templates_of(footprint)
-    numbers = range(standard.shape[1])
+    numbers, terms = range(len(footprint.template_names)), []
     room = min(MAX_COLUMNS, MAX_ELEMENTS / len(footprint), len(footprint) / 20) - len(numbers)
     squares, curves = [Term("product", i, i) for i in numbers], [Term("curve", i) for i in numbers]
     for kind in (squares, [Term("product", *pair) for pair in combinations(numbers, 2)], curves):
         if (width := sum(term.width for term in kind)) <= room:
             room -= width
-            for term in kind:
-                if term.kind == "product":
-                    yield term, standard[:, [term.feature]] * standard[:, [term.other]]
-                else:
-                    yield term, term.columns(features)
+            terms += kind
+    return terms
 
 
 def _fewest_groups(

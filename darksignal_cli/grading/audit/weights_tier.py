@@ -17,7 +17,6 @@ from darksignal_cli.geometry.bands import Band, band_means
 from darksignal_cli.geometry.base import Array
 from darksignal_cli.grading.audit.forced_loss import forced_losses
 from darksignal_cli.grading.audit.smooth_part import RemainderKind, remainder_kind, smooth_part
-from darksignal_cli.mocks.responses import standardised_templates
 from darksignal_cli.statistics.band_response import band_power
 
 # DESI clips its weights to this range.
@@ -118,7 +117,7 @@ def _drivers(footprint: Footprint, values: Array) -> tuple[Driver, ...]:
     """
     span = footprint.span
     standard = span.centre(values) / np.sqrt(span.variance(values) + 1e-24)
-    correlations = (span.coverage * standard) @ standardised_templates(footprint)
+    correlations = span.correlations(values, footprint.templates)
     shares = (span.rotation @ span.coefficients(standard)) ** 2 / (np.sum(span.rotation**2, axis=1) + 1e-300)
     drivers = map(Driver, footprint.template_names, correlations, shares)
     return tuple(sorted(drivers, key=lambda driver: -abs(driver.correlation)))

@@ -1,6 +1,6 @@
 """A step in density across a line on the sky, told apart from a dipole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,13 +59,19 @@ def find_steps(footprint: Footprint, contrast: Array, chance: Chance) -> tuple[S
     geometry = footprint.geometry
     if not isinstance(geometry, Sphere):
         return ()
-    span = Span.of(np.column_stack([footprint.templates, geometry.positions]), footprint.coverage)
-    residual = span.centre(contrast) - span.project(contrast)
+    span = footprint.span
+    # With the dipole made orthogonal to the templates, the two are fitted apart, and the templates need no copy.
+    dipole = Span.of(np.column_stack([axis - span.project(axis) for axis in geometry.positions.T]), footprint.coverage)
+
+    def unfitted(values: Array) -> Array:
+        return span.centre(values) - span.project(values) - dipole.project(values)
+
+    residual = unfitted(contrast)
     found = []
     latitudes = {frame: _latitudes(geometry, frame) for frame in (("G", "C", "E") if geometry.frame else (None,))}
-    for where, regions, above, named in _candidates(latitudes, span, residual):
+    for where, regions, above, named in _candidates(latitudes, (span, dipole), residual):
         side = _side(latitudes, above)
-        untraced = span.centre(1.0 * side) - span.project(1.0 * side)
+        untraced = unfitted(1.0 * side)
         share, variance = span.coverage @ side, span.variance(untraced)
         if min(share, 1 - share) < MIN_SIDE or variance < MIN_UNTRACED * share * (1 - share):
             continue
@@ -91,7 +97,7 @@ def _side(latitudes: Mapping[str | None, Array], above: Mapping[str | None, floa
 
 
 def _candidates(
-    latitudes: Mapping[str | None, Array], span: Span, residual: Array
+    latitudes: Mapping[str | None, Array], spans: Sequence[Span], residual: Array
 ) -> Iterator[tuple[str, str | None, dict[str | None, float], bool]]:
     """Each line's description, its value of `regions`, its latitudes, and whether it was named in advance."""
     if "G" in latitudes:
@@ -100,16 +106,16 @@ def _candidates(
     for frame, latitude in latitudes.items():
         if frame != "G":
             yield f"the sky above {LATITUDES[frame]} 0°", None, {frame: 0}, True
-        cut = _best_cut(latitude, span, residual)
+        cut = _best_cut(latitude, spans, residual)
         yield f"the sky above {LATITUDES[frame]} {cut:g}°", None, {frame: cut}, False
 
 
-def _best_cut(latitude: Array, span: Span, residual: Array) -> float:
-    """The latitude of the step that explains most: (Σ W·s·r)² over the variance of s outside the span."""
+def _best_cut(latitude: Array, spans: Sequence[Span], residual: Array) -> float:
+    """The latitude of the step that explains most: (Σ W·s·r)² over the variance of s outside the spans."""
     strips, count = np.ceil((latitude + 90) / SEARCH_DEGREES).astype(int), int(180 / SEARCH_DEGREES) + 1
     share, overlap, *traced = (
-        np.cumsum(np.bincount(strips, span.coverage * each, count))
-        for each in (np.ones(len(strips)), residual, *span.basis.T)
+        np.cumsum(np.bincount(strips, spans[0].coverage * each, count))
+        for each in (np.ones(len(strips)), residual, *(column for span in spans for column in span.basis.T))
     )
     variance = share * (1 - share) - np.sum(np.square(traced), axis=0)
     usable = (np.minimum(share, 1 - share) >= MIN_SIDE) & (variance > MIN_UNTRACED * share * (1 - share))

@@ -4,7 +4,7 @@ Large scales need every galaxy but few cells, and small scales need only a part 
 replaced by its means over quadtree cells, together with the single pixels of a few of those cells.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -90,7 +90,7 @@ def _sample(footprint: Footprint) -> Sample:
     templates = Templates(points.gather @ whole.values, whole.axes, partial(_gathered_details, points, whole))
     # The map's own basis serves, so that slopes mean the same on both.
     coverage = points.precision / points.precision.sum()
-    gathered = Span(coverage, span.mean, span.rotation, points.gather @ span.basis)
+    gathered = replace(span, coverage=coverage, basis=points.gather @ span.basis)
     return Sample(points, templates, gathered, _suspects(footprint, templates))
 
 
