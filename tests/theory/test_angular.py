@@ -53,5 +53,5 @@ def test_magnification_correlates_a_distant_bin_with_a_near_one():
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(cosmology, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"darksignal-cli\[theory\]"):
+    with pytest.raises(InputError, match=r"pip install .\.\[theory\]"):
         Cosmology(h=0.71).distance(1.0)
